@@ -1,0 +1,1 @@
+"""The tdstream service: intake, journal, learners, HTTP API and command line."""
