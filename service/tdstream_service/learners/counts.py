@@ -1,0 +1,106 @@
+"""Counts of transitions: all that batch TD needs to know of the steps."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.steps import Floats, Ids, Steps
+
+STATE, ACTION, NEXT = range(3)
+COUNT, REWARD = range(2)
+VISITS, SQUARES, FOURTHS = range(3)
+
+
+class Edges(NamedTuple):
+    """One row for each (state, action, next state) seen."""
+
+    keys: Ids  # STATE, ACTION, NEXT; a row never changes
+    tally: Floats  # COUNT, and the mean REWARD
+
+
+class EdgeCounter:
+    """Edges in the order first seen, found through an open-addressed index at most half full."""
+
+    def __init__(self, edges: Edges | None = None) -> None:
+        self._keys, self._tally = edges or Edges(np.empty((0, 3), np.int32), np.empty((0, 2)))
+        self._index = np.empty(0, np.int32)
+        self.size = len(self._keys)
+
+    @property
+    def edges(self) -> Edges:
+        return Edges(self._keys[: self.size], self._tally[: self.size])
+
+    def count(self, steps: Steps, by_state: Floats) -> None:
+        """Add `steps`. `by_state` gathers VISITS, and the powers of rewards' distances from their edges' means."""
+        done = 0
+        while done < steps.size:
+            if self.size == len(self._keys):
+                self._grow()
+            done, self.size = _count(
+                *steps[:4], done, self._keys, self._tally, self.size, self._index, by_state
+            )
+
+    def _grow(self) -> None:
+        capacity = max(256, 1 << self.size.bit_length())
+        keys, tally = np.empty((capacity, 3), np.int32), np.empty((capacity, 2))
+        keys[: self.size], tally[: self.size] = self.edges
+        self._keys, self._tally, self._index = keys, tally, np.zeros(2 * capacity, np.int32)
+        _reindex(keys, self.size, self._index)
+
+
+@kernel
+def _hash(state: int, action: int, next_state: int) -> int:
+    mixed = state * 0x2545F4914F6CDD1D + action * 0x1B03738712FAD5C9 + next_state * 0x369DEA0F31A53F85
+    return ((mixed ^ (mixed >> 32)) * 0x2545F4914F6CDD1D) >> 32
+
+
+@kernel
+def _reindex(keys: Ids, size: int, index: Ids) -> None:
+    mask = len(index) - 1
+    for edge in range(size):
+        place = _hash(keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT]) & mask
+        while index[place]:
+            place = (place + 1) & mask
+        index[place] = edge + 1
+
+
+@kernel
+def _count(
+    state: Ids,
+    action: Ids,
+    reward: Floats,
+    next_state: Ids,
+    first: int,
+    keys: Ids,
+    tally: Floats,
+    size: int,
+    index: Ids,
+    by_state: Floats,
+) -> tuple[int, int]:
+    """Count from step `first` until the steps or the room run out; return the step reached and the size."""
+    mask = len(index) - 1
+    for step in range(first, len(state)):
+        if size == len(keys):
+            return step, size
+        s, a, after = state[step], action[step], next_state[step]
+        place = _hash(s, a, after) & mask
+        edge = index[place] - 1
+        while edge >= 0 and (keys[edge, STATE] != s or keys[edge, NEXT] != after or keys[edge, ACTION] != a):
+            place = (place + 1) & mask
+            edge = index[place] - 1
+        by_state[s, VISITS] += 1
+        if edge < 0:
+            keys[size, STATE], keys[size, ACTION], keys[size, NEXT] = s, a, after
+            tally[size, COUNT], tally[size, REWARD] = 1.0, reward[step]
+            size += 1
+            index[place] = size
+        else:
+            # Welford's update, which loses nothing to a large mean.
+            tally[edge, COUNT] += 1
+            distance = reward[step] - tally[edge, REWARD]
+            tally[edge, REWARD] += distance / tally[edge, COUNT]
+            square = distance * (reward[step] - tally[edge, REWARD])
+            by_state[s, SQUARES] += square
+            by_state[s, FOURTHS] += square * square
+    return len(state), size
