@@ -1,0 +1,57 @@
+"""Holding each episode's steps until it ends, and its returns when it does."""
+
+import numpy as np
+
+from tdstream_service.learners.compiled import inlined
+from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.steps import CUT, ENDS, NONE, Steps
+from tdstream_service.learners.trails import TrailLearner, Trails, append, has_room
+
+# `target` is a step's reward until `to_returns` makes it the step's return.
+STEP = record(target=np.float64, state=np.int32, bootstrap=np.float32)
+
+
+@inlined
+def hold(steps: Steps, start: int, trails: Trails) -> tuple[int, int]:
+    """Hold the steps from `start` on until an episode ends.
+
+    Returns the next step to hold and the slot of that episode, which the caller must clear;
+    or NONE for the slot, if the steps or the room ran out first.
+    """
+    for i in range(start, len(steps.state)):
+        slot = trails.slots[steps.slot[i]]
+        if steps.flags[i] & CUT and slot.end > slot.first:
+            return i, steps.slot[i]
+        if not has_room(trails, slot):
+            return i, NONE
+        append(trails, slot, steps.state[i]).target = steps.reward[i]
+        slot.next_state = steps.next_state[i]
+        if steps.flags[i] & ENDS:
+            return i + 1, steps.slot[i]
+    return len(steps.state), NONE
+
+
+@inlined
+def to_returns(trail: Records, last_state: int, table: Records, gamma: float, lambda_: float) -> None:
+    """Turn rewards into λ-returns, G = r + γ((1 − λ)V(s') + λG'), noting the weight of estimates in each.
+
+    `last_state` follows the last step: a truncated return is completed with its value.
+    """
+    bootstrap = 0.0 if last_state == NONE else 1.0
+    target = next_value = bootstrap * table[last_state].value
+    next_weight = bootstrap
+    direct, onward = gamma * (1 - lambda_), gamma * lambda_
+    for k in range(len(trail) - 1, -1, -1):
+        step = trail[k]
+        step.target = target = step.target + direct * next_value + onward * target
+        step.bootstrap = bootstrap = direct * next_weight + onward * bootstrap
+        next_value, next_weight = table[step.state].value, 1.0
+
+
+class EpisodicLearner(TrailLearner):
+    worker = "episodic"
+    ENTRY = STEP
+
+    @property
+    def held(self) -> int:
+        return self._live

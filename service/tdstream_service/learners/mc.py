@@ -1,0 +1,83 @@
+"""Monte Carlo: V(s) += α(G − V(s)) when an episode ends. Sutton and Barto (2018), section 5.1."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from tdstream_schemas.settings import MonteCarloSettings
+from tdstream_service.learners.compiled import in_place, inlined
+from tdstream_service.learners.episodes import EpisodicLearner, hold, to_returns
+from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.step_size import MEAN, alpha_code, move
+from tdstream_service.learners.steps import NONE, Floats, Ids, Steps
+from tdstream_service.learners.trails import Trails, clear
+
+FEWEST_RETURNS = 30
+RETURNS_PER_SQUARED_SKEW = 25
+MOST_BOOTSTRAP = 0.01
+
+
+@inlined
+def _note_spread(row: Records, target: float) -> None:
+    """Welford's update of the second and third central moments, before the mean takes in `target`."""
+    gap = (target - row.value) / (row.visits + 1)
+    square = gap * gap * row.visits * (row.visits + 1)
+    row.cubes += gap * (square * (row.visits - 1) - 3 * row.squares)
+    row.squares += square
+
+
+@in_place
+def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: float, every: bool) -> int:
+    done = 0
+    while True:
+        done, ended = hold(steps, done, trails)
+        if ended == NONE:
+            return done
+        slot = trails.slots[ended]
+        episode = trails.entries[slot.first : slot.end]
+        to_returns(episode, slot.next_state, table, gamma, 1.0)
+        for k in range(len(episode) - 1, -1, -1):
+            table[episode[k].state].first_visit = k
+        for k in range(len(episode)):
+            step = episode[k]
+            row = table[step.state]
+            if every or row.first_visit == k:
+                _note_spread(row, step.target)
+                move(row, step.target, step.bootstrap, alpha)
+        clear(trails, slot)
+
+
+def _standard_errors(rows: Records) -> Floats:
+    returns, squares = rows["visits"], rows["squares"]
+    with np.errstate(all="ignore"):
+        skew = np.sqrt(returns) * rows["cubes"] / squares**1.5
+        trusted = (returns >= FEWEST_RETURNS + RETURNS_PER_SQUARED_SKEW * skew**2) & (
+            rows["bootstrapped"] <= MOST_BOOTSTRAP * returns
+        )
+        return np.where(trusted, np.sqrt(squares / (returns - 1) / returns), np.nan)
+
+
+class MonteCarlo(EpisodicLearner):
+    ROW = record(
+        value=np.float64,
+        visits=np.int64,
+        squares=np.float64,  # the sums of the returns' squared and cubed distances from their mean
+        cubes=np.float64,
+        bootstrapped=np.float64,
+        first_visit=np.int32,  # its place in the episode being applied
+    )
+
+    def __init__(self, settings: MonteCarloSettings, gamma: float) -> None:
+        super().__init__(gamma, settings.initial)
+        self._alpha = alpha_code(settings.alpha)
+        self._every = settings.visit == "every"
+
+    def _advance(self, steps: Steps, table: Records, trails: Trails) -> int:
+        return _learn(steps, table, trails, self.gamma, self._alpha, self._every)
+
+    def stderr(self, states: Ids) -> Callable[[], Floats] | None:
+        # Returns of one episode aren't independent, and a moving average is not their mean.
+        if self._every or self._alpha > MEAN:
+            return None
+        rows = self._rows(states)
+        return lambda: _standard_errors(rows)
