@@ -45,7 +45,8 @@ def _learn(steps: Steps, table: Records, trails: Trails, n: int, powers: Floats,
         if steps.flags[i] & CUT:
             _release(table, trails, slot, 0, powers, alpha)
         since_split, rewards = 0, 0.0
-        if slot.end > slot.first and (previous := trails.entries[slot.end - 1]).since_split:
+        previous = trails.entries[slot.end - 1]
+        if slot.end > slot.first and previous.since_split:
             since_split, rewards = previous.since_split, previous.rewards
         entry = append(trails, slot, steps.state[i])
         entry.reward = steps.reward[i]
