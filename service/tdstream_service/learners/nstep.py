@@ -9,6 +9,7 @@ import numpy as np
 from tdstream_schemas.settings import NStepSettings
 from tdstream_service.learners.compiled import in_place, inlined
 from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.prefetch import fetch_ahead
 from tdstream_service.learners.step_size import alpha_code, move
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Floats, Steps
 from tdstream_service.learners.trails import TrailLearner, Trails, append, has_room, keep_newest
@@ -39,6 +40,7 @@ def _release(table: Records, trails: Trails, slot: Records, keep: int, powers: F
 @in_place
 def _learn(steps: Steps, table: Records, trails: Trails, n: int, powers: Floats, alpha: float) -> int:
     for i in range(len(steps.state)):
+        fetch_ahead(steps, i, table)
         slot = trails.slots[steps.slot[i]]
         if not has_room(trails, slot):
             return i

@@ -25,6 +25,7 @@ from tdstream_schemas.settings import TDLambdaSettings
 from tdstream_service.learners.base import Arrays
 from tdstream_service.learners.compiled import in_place, inlined
 from tdstream_service.learners.growth import Records, as_bytes, record
+from tdstream_service.learners.prefetch import fetch_ahead
 from tdstream_service.learners.step_size import AUTO, MEAN, alpha_code, falling
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Floats, Steps
 from tdstream_service.learners.trails import TrailLearner, Trails, append, clear, has_room, keep_newest
@@ -121,6 +122,7 @@ def _visit(row: Records, run: Records, target: float, old: float, rule: Rule) ->
 def _learn(steps: Steps, table: Records, trails: Trails, runs: Records, rule: Rule) -> int:
     run = runs[0]
     for i in range(len(steps.state)):
+        fetch_ahead(steps, i, table)
         slot, row, flags = trails.slots[steps.slot[i]], table[steps.state[i]], steps.flags[i]
         if not has_room(trails, slot):
             return i

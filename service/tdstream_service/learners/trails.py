@@ -1,8 +1,8 @@
 """Trails: what a learner remembers of each open trajectory, in one shared pool.
 
 A slot's trail is `entries[first:end]`, oldest first, inside its room `entries[base:limit]`. A trail
-that outgrows its room takes one twice its length from the top of the pool. When the pool is used up,
-or mostly abandoned, the trails are packed into a new one, so memory follows what is live.
+that outgrows its room takes one half as long again from the top of the pool. When the pool is used
+up, or mostly abandoned, the trails are packed into a new one, so memory follows what is live.
 """
 
 from abc import abstractmethod
@@ -43,7 +43,7 @@ def has_room(trails: Trails, slot: Records) -> bool:
     if slot.end < slot.limit:
         return True
     use, length = trails.use[0], slot.end - slot.first
-    room = max(2 * length, SMALLEST_ROOM)
+    room = length + length // 2 + SMALLEST_ROOM
     if room > slot.limit - slot.base:
         if use.top + room > len(trails.entries):
             return False
@@ -81,7 +81,7 @@ def clear(trails: Trails, slot: Records) -> None:
 
 @in_place
 def _pack(slots: Records, old: Records, new: Records, width: int) -> int:
-    """Copy each trail, as words of which `width` make an entry, into a room a quarter longer than it."""
+    """Copy each trail, as words of which `width` make an entry, into a room half as long again."""
     top = 0
     for slot in slots:
         length = slot.end - slot.first
@@ -89,7 +89,7 @@ def _pack(slots: Records, old: Records, new: Records, width: int) -> int:
             new[top * width + word] = old[slot.first * width + word]
         slot.base = slot.first = top
         slot.end = top + length
-        top += length + length // 4
+        top += length + length // 2
         slot.limit = top
     return top
 
@@ -122,8 +122,8 @@ class TrailLearner(TableLearner):
         return int(self._trails.use.item()[1])
 
     def _pool_needed(self) -> int:
-        """Enough for any trail to double, and for the next packing to be paid for by the steps until then."""
-        return 4 * self._live + SMALLEST_ROOM * len(self._trails.slots) + SMALLEST_POOL
+        """Enough for any trail to grow, and for the next packing to be paid for by the steps until then."""
+        return 3 * self._live + SMALLEST_ROOM * len(self._trails.slots) + SMALLEST_POOL
 
     def _repack(self) -> None:
         slots, old, use = self._trails
