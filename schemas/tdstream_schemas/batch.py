@@ -29,6 +29,20 @@ class Keyed(NamedTuple):
     def missing(self) -> NDArray[np.bool_]:
         return np.zeros(len(self.codes), np.bool_) if self.keys is None else self.codes == MISSING
 
+    def spelled(self) -> tuple[NDArray[np.integer[Any]], list[str]]:
+        """Codes and keys, also for a column of whole numbers, of which there must be some."""
+        if self.keys is not None:
+            return self.codes, self.keys
+        low, high = int(self.codes.min()), int(self.codes.max())
+        if high - low <= len(self.codes):  # as with episode numbers: no need to sort
+            offsets = self.codes.astype(np.intp) - low
+            used = np.zeros(high - low + 1, np.bool_)
+            used[offsets] = True
+            numbers, codes = np.flatnonzero(used) + low, (used.cumsum() - 1)[offsets]
+        else:
+            numbers, codes = np.unique(self.codes, return_inverse=True)
+        return codes, list(map(str, numbers.tolist()))
+
     def rows(self, rows: slice | NDArray[Any]) -> "Keyed":
         """Some of the rows, with only the keys that they use."""
         codes = self.codes[rows]
@@ -82,6 +96,10 @@ class Batch:
             self._refuse(self.state.missing(), "state", "is missing")
         if self.next_state is not None and self.next_state.keys is not None:
             self._refuse(self.next_state.missing() & (self.flags & TERMINATED == 0), "next_state", NEXT_RULE)
+        if self.next_state is None and len(self):
+            self._refuse(
+                self.episode.missing() if self.episode else np.ones(1, np.bool_), "episode", _SESSION_RULE
+            )
         return self
 
     def _refuse(self, bad: NDArray[np.bool_], column: str, cause: str) -> None:
@@ -91,6 +109,7 @@ class Batch:
 
 REWARD_RULE = f"must be a finite number, at most {limits.REWARD:g} in size"
 NEXT_RULE = "is missing, which only a terminated step may be"
+_SESSION_RULE = "is missing: an event must name its session"
 
 
 def make_batch(

@@ -1,6 +1,7 @@
 """A stream's settings and its learners'."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -24,9 +25,13 @@ from tdstream_schemas.keys import state_key
 def explain(error: ValidationError) -> BadInput:
     """A pydantic error as one line that names the field and the cause."""
     first = error.errors(include_url=False, include_input=False)[0]
-    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in first["loc"])
-    cause = first["msg"].removeprefix("Value error, ")
-    return BadInput(f"{where.removeprefix('.')[:200]}: {cause[:300]}" if where else cause[:300])
+    return BadInput(first_error(first["loc"], first["msg"]))
+
+
+def first_error(location: Sequence[int | str], message: str) -> str:
+    where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location)
+    cause = message.removeprefix("Value error, ")[:300]
+    return f"{where.removeprefix('.')[:200]}: {cause}" if where else cause
 
 
 def _either(rule: str) -> WrapValidator:
@@ -147,11 +152,13 @@ class StreamSettings(_Model):
     keep: int | None = Field(None, ge=2**20, lt=2**62, description="The bytes of journal to keep.")
 
     @model_validator(mode="after")
-    def _primary_is_a_learner(self) -> Self:
+    def _names_fit(self) -> Self:
         if self.primary not in self.learners:
             raise ValueError(
                 f"primary: {self.primary} is not among the learners ({', '.join(self.learners)})"
             )
+        if taken := self.learners.keys() & {"state", "value", "visits"}:
+            raise ValueError(f"learners: {taken.pop()} is the name of a column; choose another")
         return self
 
     def changed(self, change: dict[str, Any]) -> "StreamSettings":

@@ -1,0 +1,3 @@
+from tdstream_service.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""The threads that follow the journal and keep the learners current."""

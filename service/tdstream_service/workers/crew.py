@@ -1,0 +1,194 @@
+"""A stream's threads: the online, episodic and batch workers, and the solver that serves the last."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from tdstream_schemas.errors import TdstreamError
+from tdstream_service.intake.ledger import Committed
+from tdstream_service.storage.checkpoints import Checkpoints
+from tdstream_service.storage.database import Damaged
+from tdstream_service.storage.journal import Journal
+from tdstream_service.workers.follower import Follower
+from tdstream_service.workers.keeper import Keeper
+from tdstream_service.workers.roster import Roster, muster
+
+log = logging.getLogger(__name__)
+
+_WORKERS = ("online", "episodic", "batch")
+_LAG = 2**17  # steps that the intake may run ahead of a learner
+_SOLVING_SHARE = 0.04  # of the time, unless a query is waiting; then half
+_LEAST_REST = 0.1
+
+
+class Crew:
+    """`on_solved` is called after each test for a change, and `on_damage` if the journal can't be read."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        checkpoints: Checkpoints,
+        committed: Committed,
+        keys: Callable[[], list[str]],
+        on_solved: Callable[[], None],
+        on_damage: Callable[[Damaged], None],
+    ) -> None:
+        self._journal, self._checkpoints, self._committed = journal, checkpoints, committed
+        self._on_solved, self._on_damage = on_solved, on_damage
+        self.roster: Roster = muster(committed, None, checkpoints, journal.start)
+        self._head = journal.head  # raised only after the roster, so that no follower runs past a move
+        self._keeper = Keeper(checkpoints, keys)
+        self._wanted: WeakKeyDictionary[Follower[Any], int] = WeakKeyDictionary()
+        self._allowance: WeakKeyDictionary[Follower[Any], tuple[int, float]] = WeakKeyDictionary()
+        self._progress = threading.Condition()
+        self._stopping = False
+        self._bells = {name: threading.Event() for name in (*_WORKERS, "solver")}
+        self._threads = [
+            threading.Thread(target=self._work, args=(w,), name=w, daemon=True) for w in _WORKERS
+        ]
+        self._threads.append(threading.Thread(target=self._solve, name="solver", daemon=True))
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def follow(self, committed: Committed) -> None:
+        if committed.settings is not self._committed.settings or committed.moves is not self._committed.moves:
+            self.roster = muster(committed, self.roster, self._checkpoints, self._journal.start)
+            self._bells["solver"].set()
+        self._committed, self._head = committed, committed.counts["transitions"]
+        for worker in _WORKERS:
+            self._bells[worker].set()
+
+    def has_room(self, timeout: float) -> bool:
+        with self._progress:
+            return self._progress.wait_for(lambda: all(map(self._allows, self.roster.followers)), timeout)
+
+    def _allows(self, follower: Follower[Any]) -> bool:
+        """A learner that starts far behind doesn't stop the intake: it lets in one step for two it learns."""
+        cursor = follower.cursor
+        last, allowed = self._allowance.get(follower, (math.inf, 0.0))
+        allowed = self._head + _LAG if cursor < last else max(allowed + (cursor - last) / 2, cursor + _LAG)
+        self._allowance[follower] = cursor, allowed
+        return follower.failure is not None or self._head < allowed
+
+    def needed_from(self) -> int:
+        roster = self.roster
+        moves = [start for f in roster.learners.values() for _, start in f.moves[len(f.applied) :]]
+        return min(*moves, *(min(f.needed_from, f.cursor) for f in roster.followers))
+
+    def wait(
+        self,
+        followers: Iterable[Follower[Any]],
+        position: int,
+        timeout: float | None,
+        settle: bool = False,
+        hurry: bool = True,
+    ) -> bool:
+        """Wait until the followers answer for every step before `position`.
+
+        With `settle`, also until they have finished any move. Unless it may `hurry` them, solves keep their pace.
+        """
+
+        def late(follower: Follower[Any]) -> bool:
+            behind = follower.answered < position or (settle and not follower.settled)
+            return behind and follower.failure is None and follower in self.roster.followers
+
+        waited_for = list(filter(late, followers))
+        if not waited_for:
+            return True
+        with self._progress:
+            for follower in waited_for:
+                if follower.solves and hurry:
+                    self._wanted[follower] = max(self._wanted.get(follower, 0), position)
+                    self._bells["solver"].set()
+            return self._progress.wait_for(lambda: self._stopping or not any(map(late, waited_for)), timeout)
+
+    def close(self, save: bool) -> None:
+        if save:
+            self.wait(self.roster.followers, self._head, 3.0)
+        with self._progress:
+            self._stopping = True
+            self._progress.notify_all()
+        for bell in self._bells.values():
+            bell.set()
+        for thread in self._threads:
+            thread.join()
+        for follower in self.roster.followers if save else ():
+            if self._keeper.due_at(follower) < math.inf:
+                self._save(follower)
+
+    def _work(self, worker: str) -> None:
+        bell = self._bells[worker]
+        while True:
+            bell.clear()
+            if self._stopping:
+                return
+            head = self._head
+            mine = [follower for follower in self.roster.followers if follower.fold.worker == worker]
+            for follower in mine:
+                if follower.has_work(head):
+                    was_unsolved = follower.unsolved
+                    self._guarded(follower, follower.advance, self._journal, head)
+                    if follower.unsolved and (not was_unsolved or follower in self._wanted):
+                        self._bells["solver"].set()
+                if self._keeper.due_at(follower) <= time.monotonic():
+                    self._save(follower)
+            if not any(follower.has_work(head) for follower in mine):
+                self._journal.release(min(follower.cursor for follower in self.roster.followers))
+                _sleep(bell, min(map(self._keeper.due_at, mine), default=math.inf))
+
+    def _save(self, follower: Follower[Any]) -> None:
+        self._guarded(follower, self._keeper.save, follower, [each.name for each in self.roster.followers])
+
+    def _solve(self) -> None:
+        bell = self._bells["solver"]
+        last: WeakKeyDictionary[Follower[Any], tuple[float, float]] = (
+            WeakKeyDictionary()
+        )  # its end and length
+
+        def due_at(follower: Follower[Any]) -> float:
+            if not follower.unsolved:
+                return math.inf
+            ended, took = last.get(follower, (0.0, 0.0))
+            wanted = self._wanted.get(follower)
+            if wanted is not None and follower.cursor >= wanted:
+                return ended + (took if follower.cursor < self._head else 0)
+            return ended + max(took / _SOLVING_SHARE, _LEAST_REST)
+
+        while True:
+            bell.clear()
+            if self._stopping:
+                return
+            for follower in self.roster.followers:
+                if due_at(follower) <= (began := time.monotonic()):
+                    self._guarded(follower, follower.solve)
+                    last[follower] = time.monotonic(), time.monotonic() - began
+                    with self._progress:
+                        if follower.settled and follower.answered >= self._wanted.get(follower, math.inf):
+                            del self._wanted[follower]
+                    self._bells["batch"].set()  # for its checkpoint
+            self._on_solved()
+            _sleep(bell, min(map(due_at, self.roster.followers)))
+
+    def _guarded(self, follower: Follower[Any], work: Callable[..., None], *arguments: Any) -> None:
+        """Do some of a follower's work. If that fails it stops and says why, and the others go on."""
+        try:
+            work(*arguments)
+        except TdstreamError as error:
+            follower.failure = str(error)
+            if isinstance(error, Damaged):
+                self._on_damage(error)
+        except Exception as error:
+            log.exception("%s stopped", follower.name)
+            follower.failure = f"internal error: {error!r}"
+        with self._progress:
+            self._progress.notify_all()
+
+
+def _sleep(bell: threading.Event, until: float) -> None:
+    bell.wait(None if until == math.inf else max(until - time.monotonic(), 0))

@@ -1,0 +1,71 @@
+"""When followers are checkpointed: often enough for a quick restart, in a small share of the time."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from tdstream_schemas.errors import Unavailable
+from tdstream_service.storage.checkpoints import Checkpoints
+from tdstream_service.workers.follower import Follower, LearnerFollower
+
+log = logging.getLogger(__name__)
+
+_LEAST_PAUSE = 2.0
+_SHARE = 0.02  # of the time, for each follower
+
+
+class _Saved(NamedTuple):
+    progress: tuple[int, ...]
+    next_time: float
+
+
+class Keeper:
+    def __init__(self, checkpoints: Checkpoints, keys: Callable[[], list[str]]) -> None:
+        self._checkpoints, self._keys = checkpoints, keys
+        self._saved: WeakKeyDictionary[Follower[Any], _Saved] = WeakKeyDictionary()
+        self._names: list[str] = []
+        self._lock = threading.Lock()
+
+    def _progress(self, follower: Follower[Any]) -> tuple[int, ...]:
+        return (
+            follower.cursor,
+            follower.answered,
+            len(follower.applied),
+            follower.settled,
+            self._checkpoints.replaced,
+        )
+
+    def due_at(self, follower: Follower[Any]) -> float:
+        """When to checkpoint it next, by the monotonic clock."""
+        saved = self._saved.get(follower)
+        if saved is None:
+            saved = self._saved[follower] = _Saved((), time.monotonic() + _LEAST_PAUSE)
+        unchanged = follower.failure is not None or saved.progress == self._progress(follower)
+        return math.inf if unchanged else saved.next_time
+
+    def save(self, follower: Follower[Any], names: list[str]) -> None:
+        """Checkpoint `follower`, from its worker's thread, and drop the checkpoints of any not in `names`."""
+        progress = self._progress(follower)
+        checkpoint, table = follower.checkpoint(), None
+        if isinstance(follower, LearnerFollower):
+            with follower.paused():
+                table = follower.estimates(np.arange(follower.states, dtype=np.int32))[:2]
+        with self._lock:
+            began = time.monotonic()
+            try:
+                self._checkpoints.save(follower.name, checkpoint, table, self._keys())
+                follower.needed_from = checkpoint.cursor
+                if names != self._names:
+                    self._checkpoints.keep_only(names)
+                    self._names = names
+            except (Unavailable, OSError) as error:
+                log.warning("could not checkpoint %s, and will try again: %s", follower.name, error)
+                progress = ()
+            now = time.monotonic()
+        self._saved[follower] = _Saved(progress, now + max(_LEAST_PAUSE, (now - began) / _SHARE))
