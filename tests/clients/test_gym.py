@@ -62,7 +62,7 @@ def test_terminated_and_truncated_stay_apart_though_the_array_is_reused(to, publ
         env.unwrapped.limit = 2
         play(env, 2)
     assert published() == [ENDED, TIMED_OUT]
-    assert client.query(name, [[0]], learners=["mc"], wait=60)["values"][0]["value"] == 3
+    assert client.value(name, [0], "mc") == 3
 
 
 def test_a_reset_or_a_close_in_mid_episode_truncates(to, published):
@@ -130,7 +130,7 @@ def test_any_process_can_ask_about_a_raw_observation_of_a_binned_stream(to, clie
     for _ in range(100):
         env.step(env.action_space.sample())
     env.close()
-    (row,) = client.query(name, [observations[0]], wait=60)["values"]
+    (row,) = client.query(name, [observations[0]])["values"]
     assert row["state"] == "bin[1,1,1,1]"
     assert row["value"] > 5
     assert client.stream(name)["cuts"] == 0

@@ -89,7 +89,7 @@ def _walk(name: str, size: int, left: float, right: float) -> Task:
 
 
 def _only(state: int, size: int) -> Floats:
-    return (np.arange(size) == state).astype(np.float64)
+    return np.eye(size)[state].copy()
 
 
 BUILT_IN: dict[str, Callable[[], Task]] = {

@@ -41,7 +41,7 @@ class Chain:
         goes_on = (model.next_state != END) & (weight > 0)
         edges = model.state[goes_on], model.next_state[goes_on]
         self.moves = sparse.csr_array((weight[goes_on], edges), shape=(size, size))
-        self.reward = np.bincount(model.state, weight * model.reward, size)
+        self.reward = np.bincount(model.state, weight * model.reward, size).astype(np.float64)
         self.start = start
         self.visited = _reached(self.moves, start > 0)
         exits = np.bincount(model.state, weight * (model.next_state == END), size) > 0
