@@ -17,21 +17,32 @@ from tdstream_service.learners.registry import make_learner
 from tdstream_service.learners.steps import Floats, Steps
 from tdstream_service.studies.sampling import steps_of
 
-# Each task's γ. Both halves have episodes that end, a task without end, sparse rewards and toy-text tasks.
+# Tasks with their γ. Each half has short and long episodes, no end, sparse rewards and toy-text tasks.
 TUNING = {
     "random-walk": 1.0,
-    "gridworld": 1.0,
-    "random-mdp-100": 0.99,
-    "FrozenLake-v1": 0.99,
-    "CliffWalking-v1": 0.99,
-}
-HELD_OUT = {
     "random-walk-19": 1.0,
+    "gridworld": 1.0,
     "continuing": 0.99,
+    "random-mdp-100": 0.99,
     "random-mdp-1000": 0.9,
+    "FrozenLake-v1": 0.99,
     "FrozenLake8x8-v1": 0.99,
+    "CliffWalking-v1": 0.99,
     "Taxi-v4": 0.99,
 }
+HELD_OUT = {
+    "random-walk": 0.9,
+    "random-walk-19": 0.95,
+    "gridworld": 0.9,
+    "continuing": 0.999,
+    "random-mdp-20": 0.9,
+    "random-mdp-300": 0.99,
+    "FrozenLake-v1": 1.0,
+    "FrozenLake8x8-v1": 0.95,
+    "CliffWalkingSlippery-v1": 0.99,
+    "Taxi-v4": 0.9,
+}
+FIRST_SEED = 1000  # the schedule was chosen on lower ones
 SIZES = 5_000, 100_000
 ALPHAS = [2 ** (-k * 2 / 3) for k in range(18)]
 LAMBDAS = 0.0, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 1.0
@@ -47,7 +58,9 @@ class Trial(NamedTuple):
 
 def trial(name: str, gamma: float, size: int, seeds: int) -> Trial:
     task = make_task(name)
-    return Trial(gamma, task.exact(gamma), [steps_of(task.sample(size, seed)) for seed in range(seeds)])
+    return Trial(
+        gamma, task.exact(gamma), [steps_of(task.sample(size, FIRST_SEED + seed)) for seed in range(seeds)]
+    )
 
 
 def error(settings: LearnerSettings, trial: Trial) -> float:
@@ -95,7 +108,7 @@ def report(title: str, tasks: dict[str, float], seeds: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=10)
     seeds = parser.parse_args().seeds
     report("The tasks on which the schedule was chosen", TUNING, seeds)
     means = report("The other tasks", HELD_OUT, seeds)

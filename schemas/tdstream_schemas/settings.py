@@ -77,8 +77,10 @@ class _Model(BaseModel):
 
 class _Learner(_Model):
     initial: Reward = 0.0
-    since: Since | None = Field(None, description='The journal position to start from; "now" is the latest.')
-    gamma: Unit | None = Field(None, description="Overrides the stream's.")
+    since: Since | None = Field(
+        default=None, description='The journal position to start from; "now" is the latest.'
+    )
+    gamma: Unit | None = Field(default=None, description="Overrides the stream's.")
 
 
 class TD0Settings(_Learner):
@@ -88,13 +90,17 @@ class TD0Settings(_Learner):
 
 class NStepSettings(_Learner):
     kind: Literal["nstep"] = "nstep"
-    n: int = Field(4, ge=1, le=10_000)
+    n: int = Field(default=4, ge=1, le=10_000)
     alpha: Alpha = "auto"
 
 
 class TDLambdaSettings(_Learner):
     kind: Literal["td_lambda"] = "td_lambda"
-    lambda_: Unit = Field(0.9, alias="lambda")
+    lambda_: Annotated[Unit | Literal["auto"], _either('a number in [0, 1] or "auto"')] = Field(
+        default="auto",
+        alias="lambda",
+        description='"auto" adapts with dutch traces and alpha "auto", else is 0.9.',
+    )
     alpha: Alpha = "auto"
     trace: Literal["dutch", "accumulating", "replacing"] = "dutch"
 
@@ -107,7 +113,7 @@ class MonteCarloSettings(_Learner):
 
 class LambdaReturnSettings(_Learner):
     kind: Literal["lambda_return"] = "lambda_return"
-    lambda_: Unit = Field(0.9, alias="lambda")
+    lambda_: Unit = Field(default=0.9, alias="lambda")
     alpha: Alpha = "auto"
 
 
@@ -138,18 +144,24 @@ def _default_learners() -> dict[str, LearnerSettings]:
 class StreamSettings(_Model):
     """In a change of settings every field is optional, and one left out keeps its value."""
 
-    kind: Literal["transitions", "events"] = Field("transitions", description="Chooses the defaults.")
+    kind: Literal["transitions", "events"] = Field(default="transitions", description="Chooses the defaults.")
     gamma: Unit = 0.99
     primary: LearnerName = "td_lambda"
     learners: dict[LearnerName, LearnerSettings] = Field(
         default_factory=_default_learners, min_length=1, max_length=limits.LEARNERS
     )
-    follow: bool = Field(True, description="Let the values follow a policy or task that changes.")
-    goal: list[Key] = Field([], description="Events in these states earn 1 and end their session.")
-    rewards: dict[Key, Reward] = Field({}, description="The reward of an event in each of these states.")
-    idle_timeout: IdleTimeout | None = Field(None, description="A session idle this long has terminated.")
-    bins: Bins | None = Field(None, description="The inner edges of each dimension of an observation.")
-    keep: int | None = Field(None, ge=2**20, lt=2**62, description="The bytes of journal to keep.")
+    follow: bool = Field(default=True, description="Let the values follow a policy or task that changes.")
+    goal: list[Key] = Field(default=[], description="Events in these states earn 1 and end their session.")
+    rewards: dict[Key, Reward] = Field(
+        default={}, description="The reward of an event in each of these states."
+    )
+    idle_timeout: IdleTimeout | None = Field(
+        default=None, description="A session idle this long has terminated."
+    )
+    bins: Bins | None = Field(
+        default=None, description="The inner edges of each dimension of an observation."
+    )
+    keep: int | None = Field(default=None, ge=2**20, lt=2**62, description="The bytes of journal to keep.")
 
     @model_validator(mode="after")
     def _names_fit(self) -> Self:

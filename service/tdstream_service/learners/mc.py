@@ -12,8 +12,9 @@ from tdstream_service.learners.step_size import MEAN, alpha_code, move
 from tdstream_service.learners.steps import NONE, Floats, Ids, Steps
 from tdstream_service.learners.trails import Trails, clear
 
-FEWEST_RETURNS = 30
-RETURNS_PER_SQUARED_SKEW = 25
+# A mean is close enough to normal, and unbiased enough, for a standard error within these.
+FEWEST_RETURNS = 100
+RETURNS_PER_SQUARED_SKEW = 20  # for a rare reward, this asks for about 20 returns that have it
 MOST_BOOTSTRAP = 0.01
 
 
@@ -50,10 +51,9 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: fl
 def _standard_errors(rows: Records) -> Floats:
     returns, squares = rows["visits"], rows["squares"]
     with np.errstate(all="ignore"):
-        skew = np.sqrt(returns) * rows["cubes"] / squares**1.5
-        trusted = (returns >= FEWEST_RETURNS + RETURNS_PER_SQUARED_SKEW * skew**2) & (
-            rows["bootstrapped"] <= MOST_BOOTSTRAP * returns
-        )
+        skew = np.sqrt(returns) * rows["cubes"] / squares**1.5  # NaN if all returns are equal
+        enough = returns >= np.maximum(FEWEST_RETURNS, RETURNS_PER_SQUARED_SKEW * skew**2)
+        trusted = enough & (rows["bootstrapped"] <= MOST_BOOTSTRAP * returns)
         return np.where(trusted, np.sqrt(squares / (returns - 1) / returns), np.nan)
 
 

@@ -33,6 +33,7 @@ from tdstream_service.learners.trails import TrailLearner, Trails, append, clear
 DUTCH, ACCUMULATING, REPLACING = range(3)
 TRACES = {"dutch": DUTCH, "accumulating": ACCUMULATING, "replacing": REPLACING}
 
+USUAL_LAMBDA = 0.9
 FAINTEST_TRACE = 1e-12
 RELOAD_BELOW = 1e-5  # dividing by a smaller decay would cost too many digits
 AUTO_PACE = 10.0
@@ -162,10 +163,11 @@ class TDLambda(TrailLearner):
     def __init__(self, settings: TDLambdaSettings, gamma: float) -> None:
         super().__init__(gamma, settings.initial)
         self._settings = settings
+        self._lambda = USUAL_LAMBDA if settings.lambda_ == "auto" else settings.lambda_
         self._rule = Rule(
             TRACES[settings.trace],
             self.gamma,
-            self.gamma * settings.lambda_,
+            self.gamma * self._lambda,
             alpha_code(settings.alpha),
             float(settings.initial),
         )
@@ -186,7 +188,7 @@ class TDLambda(TrailLearner):
     def _overshot(self, what: str) -> str:
         return (
             f"{what} grew far beyond any possible return, probably because {self._settings.trace} traces "
-            f"overshoot at alpha {self._settings.alpha} and lambda {self._settings.lambda_} when states are "
+            f"overshoot at alpha {self._settings.alpha} and lambda {self._lambda} when states are "
             "revisited or shared by many agents. Use dutch traces, or a smaller alpha or lambda"
         )
 

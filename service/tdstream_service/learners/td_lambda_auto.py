@@ -2,99 +2,101 @@
 
 Each state has two averages of its visits' λ-returns, over all trajectories in order of arrival:
 
-    quick   V += α(G − V), with α = c/(c + n − 1). The returns bootstrap from it. Its steps are large, so
-            it soon forgets its initial value, and it is noisy.
-    value   a weighted mean of them all, which is what is served. It leaves out the first returns, which
-            lean on a `quick` that has not settled, and averages the noise out of the rest.
+    quick   V += α(G − V), with α = 30/(29 + n). The returns bootstrap from it. Its steps are large, so it
+            soon forgets its initial value, and it is noisy.
+    value   their mean, with a little more weight on the later ones. It is what is served.
 
-Both follow h = b/(1 − b), where b is the weight of estimates in the state's returns: about how many rounds
-of updates it takes for real rewards to replace the initial value. With b = 0 both are the running mean.
+Unless λ is given, it is 1 through a state that has never been visited, whose value says nothing, and
+falls as that state's visits mount.
 
-A visit enters both with its one-step return. Each later TD error of its trajectory adds to that return,
-and so to each average by the visit's present share of it. Errors are not carried all the way back at
-every step, but in sweeps: one of four times the depth comes a quarter as often, and an end sweeps everything. So a
-step costs O(log of the trace's length), however trajectories interleave.
+A visit enters both averages with its one-step return. Each later TD error of its trajectory adds to that
+return, and so to each average by the visit's present share of it. Errors are not carried all the way back
+at every step, but in sweeps: one of four times the depth comes a quarter as often, and an end sweeps
+everything. So a step costs O(log of the trace's length), however trajectories interleave.
 """
 
 import math
 
 import numpy as np
 
-from tdstream_schemas import limits
 from tdstream_schemas.settings import TDLambdaSettings
+from tdstream_service.learners.base import Arrays
 from tdstream_service.learners.compiled import in_place, inlined
-from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.growth import Records, as_bytes, record
 from tdstream_service.learners.prefetch import AHEAD, fetch, fetch_ahead
-from tdstream_service.learners.step_size import MOST_BOOTSTRAP, falling
+from tdstream_service.learners.step_size import AUTO, falling
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Steps
 from tdstream_service.learners.td_lambda import FAINTEST_TRACE
 from tdstream_service.learners.trails import TrailLearner, Trails, append, clear, has_room, keep_newest
 
-PACE_PER_ROUND = 8.0  # c = 1 + 8h
-BOOTSTRAP_PACE = 4.0  # the c of b's own average
+PACE = 30.0
+EVEN_VISITS = 20.0  # the n-th return has the weight √(20 + n)
+HALF_TRUSTED = 1000.0  # the visits at which λ has fallen halfway
+LEAST_LAMBDA = 0.5
+MOST_BOOTSTRAPS = 50.0  # within a horizon; with more, the falling steps would never undo an early error
 SHALLOWEST_SWEEP = 4
-EPOCH = 2.0**-256  # a running product is divided by this before it can underflow
+FIRST_SCALE = 1e290  # from here Π(1 − α) stays a normal float for as many visits as an int64 counts
 
 ROW = record(
     value=np.float64,
     visits=np.int64,
     quick=np.float64,
-    quick_scale=np.float64,  # Π(1 − α) over the visits after the first, divided by EPOCH `epoch` times
+    quick_scale=np.float64,  # FIRST_SCALE · Π(1 − α) over the visits after the first
     value_scale=np.float64,  # 1 / Σ weights
-    grounded=np.float64,  # 1 − b
-    epoch=np.int32,
 )
 # A visit's share of an average is its weight times the row's scale.
 VISIT = record(
     state=np.int32,
-    epoch=np.int32,
     quick_weight=np.float64,
     value_weight=np.float64,
-    owed=np.float64,  # what its return has gained, and neither it nor older visits have been given
+    decay=np.float64,  # γλ: how much its return gains when the next visit's gains 1
+    owed=np.float64,  # what the next visit's return has gained that has not been passed back yet
 )
+TALLY = record(steps=np.int64, terminations=np.int64)
 
 
 @inlined
-def _enter(row: Records, visit: Records, target: float, bootstrap: float) -> None:
+def _auto_lambda(visits: int, gamma: float, tally: Records) -> float:
+    """λ through a state with so many visits. The horizon is 1/(1 − γ + the chance that a step terminates)."""
+    per_horizon = 1 - gamma + tally.terminations / tally.steps
+    return float(1 - min(1 - LEAST_LAMBDA, MOST_BOOTSTRAPS * per_horizon) * visits / (visits + HALF_TRUSTED))
+
+
+@inlined
+def _enter(row: Records, visit: Records, target: float) -> None:
     """Add a visit to both of its state's averages."""
     row.visits = n = row.visits + 1
-    row.grounded += falling(BOOTSTRAP_PACE, n) * (1 - bootstrap - row.grounded)
-    b = min(1 - row.grounded, MOST_BOOTSTRAP)
-    rounds = b / (1 - b)
-
-    alpha = falling(1 + PACE_PER_ROUND * rounds, n)
+    alpha = falling(PACE, n)
     row.quick += alpha * (target - row.quick)
-    row.quick_scale = 1.0 if n == 1 else row.quick_scale * (1 - alpha)
-    if row.quick_scale < EPOCH:
-        row.quick_scale /= EPOCH
-        row.epoch += 1
+    row.quick_scale = FIRST_SCALE if n == 1 else row.quick_scale * (1 - alpha)
+    visit.quick_weight = alpha / row.quick_scale
 
-    weight = math.sqrt(1 + b * n) * (n / (n + rounds)) ** 8
+    visit.value_weight = weight = math.sqrt(EVEN_VISITS + n)
     row.value_scale = 1 / weight if n == 1 else row.value_scale / (1 + weight * row.value_scale)
-    row.value += weight * row.value_scale * (target - row.value)
-
-    visit.quick_weight, visit.epoch = alpha / row.quick_scale, row.epoch
-    visit.value_weight, visit.owed = weight, 0.0
+    row.value = target if n == 1 else row.value + weight * row.value_scale * (target - row.value)
 
 
 @inlined
-def _sweep(table: Records, trails: Trails, slot: Records, depth: int, decay: float) -> None:
-    """Bring the returns of a trail's newest `depth` visits up to its latest step."""
+def _sweep(table: Records, trails: Trails, slot: Records, depth: int) -> None:
+    """Bring the returns of a trail's newest `depth` visits up to its latest step.
+
+    A sweep of the whole trail also forgets the visits that later errors would barely reach.
+    """
     oldest = max(slot.first, slot.end - depth)
-    gain = 0.0
+    gain, trace, reached = 0.0, 1.0, 0
     for k in range(slot.end - 1, oldest - 1, -1):
         visit = trails.entries[k]
         row = table[visit.state]
-        gain += visit.owed
+        gain = visit.decay * (gain + visit.owed)
         visit.owed = 0.0
-        share = visit.quick_weight * row.quick_scale
-        if visit.epoch != row.epoch:
-            share *= EPOCH ** (row.epoch - visit.epoch)
-        row.quick += share * gain
+        row.quick += visit.quick_weight * row.quick_scale * gain
         row.value += visit.value_weight * row.value_scale * gain
-        gain *= decay
+        trace *= visit.decay
+        reached += trace >= FAINTEST_TRACE
     if oldest > slot.first:
         trails.entries[oldest - 1].owed += gain
+    else:
+        keep_newest(trails, slot, reached)
 
 
 @inlined
@@ -118,8 +120,10 @@ def _fetch_trail_ahead(steps: Steps, i: int, table: Records, trails: Trails) -> 
 
 
 @in_place
-def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, lambda_: float, reach: int) -> int:
-    decay = gamma * lambda_
+def _learn(
+    steps: Steps, table: Records, trails: Trails, tallies: Records, gamma: float, lambda_: float
+) -> int:
+    tally = tallies[0]
     for i in range(len(steps.state)):
         fetch_ahead(steps, i, table)
         _fetch_trail_ahead(steps, i, table, trails)
@@ -127,35 +131,27 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, lambda_: 
         if not has_room(trails, slot):
             return i
         if flags & CUT:
-            _sweep(table, trails, slot, slot.end - slot.first, decay)
+            _sweep(table, trails, slot, slot.end - slot.first)
             clear(trails, slot)
+        terminated, following = steps.next_state[i] == NONE, table[steps.next_state[i]]
+        tally.steps += 1
+        tally.terminations += terminated
 
-        next_value = bootstrap = 0.0
-        if steps.next_state[i] != NONE:
-            following = table[steps.next_state[i]]
-            next_value, bootstrap = following.quick, gamma - decay * following.grounded
+        next_value = 0.0 if terminated else following.quick
         target = steps.reward[i] + gamma * next_value
         if slot.end > slot.first:
-            trails.entries[slot.end - 1].owed += decay * (target - slot.next_value)
+            trails.entries[slot.end - 1].owed += target - slot.next_value
         slot.next_value = next_value
-        _enter(table[steps.state[i]], append(trails, slot, steps.state[i]), target, bootstrap)
+        visit = append(trails, slot, steps.state[i])
+        visit.decay = gamma * (_auto_lambda(following.visits, gamma, tally) if lambda_ == AUTO else lambda_)
+        visit.owed = 0.0
+        _enter(table[visit.state], visit, target)
 
         slot.age += 1
-        whole = flags & ENDS or slot.age & (reach - 1) == 0
-        _sweep(table, trails, slot, slot.end - slot.first if whole else _depth(slot.age), decay)
+        _sweep(table, trails, slot, slot.end - slot.first if flags & ENDS else _depth(slot.age))
         if flags & ENDS:
             clear(trails, slot)
-        elif whole:
-            keep_newest(trails, slot, reach)
     return len(steps.state)
-
-
-def _reach(decay: float) -> int:
-    """A power of two of steps, beyond which credit has faded or no episode lasts."""
-    steps = 1
-    while decay**steps >= FAINTEST_TRACE and steps < limits.EPISODE_STEPS:
-        steps *= 2
-    return steps
 
 
 class AutoTDLambda(TrailLearner):
@@ -166,8 +162,15 @@ class AutoTDLambda(TrailLearner):
     def __init__(self, settings: TDLambdaSettings, gamma: float) -> None:
         super().__init__(gamma, settings.initial)
         self._blank["quick"] = self._table["quick"] = settings.initial
-        self._lambda = float(settings.lambda_)
-        self._reach = _reach(self.gamma * self._lambda)
+        self._lambda = AUTO if settings.lambda_ == "auto" else float(settings.lambda_)
+        self._tallies = np.zeros(1, TALLY)
 
     def _advance(self, steps: Steps, table: Records, trails: Trails) -> int:
-        return _learn(steps, table, trails, self.gamma, self._lambda, self._reach)
+        return _learn(steps, table, trails, self._tallies, self.gamma, self._lambda)
+
+    def dump(self) -> Arrays:
+        return super().dump() | {"tally": as_bytes(self._tallies)}
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self._tallies = arrays["tally"].view(TALLY)

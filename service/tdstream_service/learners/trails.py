@@ -24,7 +24,7 @@ SLOT = record(
     limit=np.int32,
     first=np.int32,
     end=np.int32,
-    age=np.int32,  # the trajectory's steps so far
+    age=np.int64,  # the trajectory's steps so far
     next_state=np.int32,  # of its latest step
     next_value=np.float64,  # V(next_state), as read at that step
 )

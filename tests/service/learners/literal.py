@@ -1,6 +1,5 @@
 """Slow, literal versions of the learners. Each takes steps, settings and γ, and gives {state: value}."""
 
-import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -131,15 +130,16 @@ class Visit:
     reward: float
     next_value: float  # as read when its step arrived
     alpha: float
-    weight: float = 1.0
+    lambda_: float
     target: float = 0.0  # its λ-return
 
 
-def refresh(trail, gamma, lambda_):
+def refresh(trail, gamma):
     """Make each visit's target its λ-return up to the trail's latest step."""
     target = trail[-1].next_value if trail else None
     for visit in reversed(trail):
-        target = visit.target = visit.reward + gamma * ((1 - lambda_) * visit.next_value + lambda_ * target)
+        onward = (1 - visit.lambda_) * visit.next_value + visit.lambda_ * target
+        target = visit.target = visit.reward + gamma * onward
 
 
 def average(visits, value):
@@ -158,9 +158,9 @@ def dutch(steps, settings, gamma):
         state, reward, next_state = step
         next_value = 0.0 if next_state is None else average(visits[next_state], settings.initial)
         alpha = 1 / (len(visits[state]) + 1) if settings.alpha == "mean" else settings.alpha
-        visits[state].append(Visit(reward, next_value, alpha))
+        visits[state].append(Visit(reward, next_value, alpha, settings.lambda_))
         trails[slot].append(visits[state][-1])
-        refresh(trails[slot], gamma, settings.lambda_)
+        refresh(trails[slot], gamma)
     return {state: average(own, settings.initial) for state, own in visits.items() if own}
 
 
@@ -172,35 +172,30 @@ class Trajectory:
 
 def dutch_auto(steps, settings, gamma):
     """As `dutch`, but old returns are refreshed less often, and a weighted mean of them is served."""
-    lambda_, visits, trajectories = settings.lambda_, defaultdict(list), defaultdict(Trajectory)
-    reach = next((2**k for k in range(20) if (gamma * lambda_) ** 2**k < 1e-12), 2**20)
-    bootstraps = defaultdict(lambda: 1.0)
+    visits, trajectories, terminated = defaultdict(list), defaultdict(Trajectory), []
     for slot, step in events(steps):
-        own = trajectories[slot]
         if not step:
-            refresh(trajectories.pop(slot).trail, gamma, lambda_)
+            refresh(trajectories.pop(slot, Trajectory()).trail, gamma)
             continue
         state, reward, next_state = step
-        next_value = bootstrap = 0.0
-        if next_state is not None:
-            next_value = average(visits[next_state], settings.initial)
-            bootstrap = gamma * (1 - lambda_ + lambda_ * bootstraps[next_state])
-        n = len(visits[state]) + 1
-        bootstraps[state] += 4 / (3 + n) * (bootstrap - bootstraps[state])
-        b = min(bootstraps[state], 0.99)
-        h = b / (1 - b)
-        c = 1 + 8 * h
-        weight = math.sqrt(1 + b * n) * (n / (n + h)) ** 8
-        visits[state].append(Visit(reward, next_value, c / (c + n - 1), weight))
+        terminated.append(next_state is None)
+        next_value = 0.0 if next_state is None else average(visits[next_state], settings.initial)
+        lambda_, seen = settings.lambda_, len(visits[next_state])
+        if lambda_ == "auto":
+            least = max(0.5, 1 - 50 * (1 - gamma + sum(terminated) / len(terminated)))
+            lambda_ = least + (1 - least) * 1000 / (1000 + seen)
+        visits[state].append(Visit(reward, next_value, 30 / (30 + len(visits[state])), lambda_))
+
+        own = trajectories[slot]
         own.trail.append(visits[state][-1])
         own.age += 1
         depth = max(4, *(2 * 4**k for k in range(12) if own.age % 4**k == 0))
-        refresh(own.trail[-depth:], gamma, lambda_)
-        if own.age % reach == 0:
-            refresh(own.trail, gamma, lambda_)
-            del own.trail[:-reach]
+        refresh(own.trail[-depth:], gamma)
+        if depth >= len(own.trail):
+            traces = np.cumprod([gamma * visit.lambda_ for visit in reversed(own.trail)])
+            del own.trail[: np.sum(traces < 1e-12)]
     return {
-        state: np.average([visit.target for visit in own], weights=[visit.weight for visit in own])
+        state: np.average([visit.target for visit in own], weights=np.sqrt(21 + np.arange(len(own))))
         for state, own in visits.items()
         if own
     }

@@ -1,3 +1,4 @@
+import math
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -5,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tdstream_service.learners.steps import NONE
+from tdstream_service.learners.td_lambda_auto import FIRST_SCALE, PACE
 from tests.service.learners.literal import events, literal_values
 from tests.service.learners.streams import all_values, columns, resumed, settings_of, taught, wandering
 
@@ -81,26 +83,31 @@ def test_a_trace_survives_100_000_visits_to_its_state_by_other_agents(alpha):
 
 @pytest.mark.parametrize("alpha", [0.1, "mean", "auto"])
 def test_a_thousand_agents_in_lockstep_stay_within_the_returns(alpha):
-    values = all_values(taught(lockstep(1000, 3), 1.0, kind="td_lambda", alpha=alpha), 3)
+    values = all_values(taught(lockstep(1000, 3), 1.0, kind="td_lambda", alpha=alpha, lambda_=0.9), 3)
     assert_allclose(values, [0.81, 0.9, 1], rtol=1e-9)
 
 
-def test_auto_keeps_each_visits_share_when_its_running_product_is_rescaled():
-    steps = wandering(seed=3, size=2500, states=2, agents=40, ending=0.0)
-    settings = {"kind": "td_lambda", "lambda": 0.3}
-    learner = taught(steps, 1.0, **settings)
-    assert learner.dump()["table"].view(learner.ROW)["epoch"].max() >= 2
-    assert_allclose(all_values(learner, 2), literal_values(steps, settings_of(settings), 1.0), rtol=1e-9)
+@pytest.mark.parametrize("gamma", [0.6, 0.999, 1.0])
+def test_auto_follows_its_definition_as_visits_mount_and_traces_fade(gamma):
+    steps = wandering(seed=3, size=2500, states=2, agents=3, ending=0.001)
+    expected = literal_values(steps, settings_of({"kind": "td_lambda"}), gamma)
+    assert_allclose(all_values(taught(steps, gamma, kind="td_lambda"), 2), expected, rtol=1e-9)
+
+
+def test_autos_running_product_lasts_for_any_count_of_visits():
+    visits = 2**63  # Π(1 − α) = 1 / C(n + c − 1, c)
+    assert math.log(FIRST_SCALE) - math.log(math.comb(visits + int(PACE) - 1, int(PACE))) > math.log(1e-290)
+
+
+def test_by_default_states_met_for_the_first_time_pass_on_all_the_credit():
+    values = all_values(taught(lockstep(1, 500), 0.99, kind="td_lambda"), 500)
+    assert_allclose(values, 0.99 ** np.arange(500)[::-1], rtol=1e-9)
 
 
 @pytest.mark.parametrize("lambda_", [0.0, 0.5, 0.9])
 def test_under_auto_a_state_visited_once_shows_the_credit_of_its_whole_episode(lambda_):
     values = all_values(taught(lockstep(1, 37), 0.99, kind="td_lambda", lambda_=lambda_), 37)
     assert_allclose(values, (0.99 * lambda_) ** np.arange(37)[::-1], rtol=1e-9)
-
-
-def test_under_auto_states_that_only_end_get_their_mean_reward():
-    assert all_values(taught(columns(0, [1, 2, 9], NONE), 1.0, kind="td_lambda"), 1) == pytest.approx(4)
 
 
 @pytest.mark.parametrize(("alpha", "trace"), [("auto", "dutch"), (1.0, "dutch"), (1.0, "accumulating")])
