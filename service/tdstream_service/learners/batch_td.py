@@ -14,6 +14,7 @@ from tdstream_service.learners.base import Arrays, Learner
 from tdstream_service.learners.chain import Chain, solve_chain
 from tdstream_service.learners.counts import ACTION, COUNT, VISITS, EdgeCounter, Edges
 from tdstream_service.learners.delta_method import standard_errors
+from tdstream_service.learners.growth import grown
 from tdstream_service.learners.steps import NONE, Counts, Floats, Ids, Steps
 
 TRAPPED = (
@@ -47,15 +48,11 @@ class BatchTD(Learner):
         self._initial = settings.initial
         self._counter = EdgeCounter()
         self._by_state = np.zeros((0, 3))
-        self._states = self._steps = 0
+        self._steps = 0
         self._solution: _Solution | None = None
 
     def learn(self, steps: Steps) -> None:
-        if steps.states > len(self._by_state):
-            by_state = np.zeros((max(steps.states, 2 * len(self._by_state)), 3))
-            by_state[: self._states] = self._by_state[: self._states]
-            self._by_state = by_state
-        self._states = max(self._states, steps.states)
+        self._by_state = grown(self._by_state, steps.states)
         self._counter.count(steps, self._by_state)
         self._steps += steps.size
 
@@ -63,9 +60,7 @@ class BatchTD(Learner):
         if self._steps == (self._solution.steps if self._solution else 0):
             return None
         keys, tally = self._counter.edges
-        return partial(
-            self._solve, self._steps, Edges(keys, tally.copy()), self._by_state[: self._states].copy()
-        )
+        return partial(self._solve, self._steps, Edges(keys, tally.copy()), self._by_state.copy())
 
     def _solve(self, steps: int, edges: Edges, by_state: Floats) -> None:
         last = self._solution
@@ -85,7 +80,7 @@ class BatchTD(Learner):
 
     def visits(self, states: Ids) -> Counts:
         visits = np.zeros(len(states), np.int64)
-        known = states < self._states
+        known = states < len(self._by_state)
         visits[known] = self._by_state[states[known], VISITS]
         return visits
 
@@ -95,7 +90,7 @@ class BatchTD(Learner):
         return partial(np.full, len(states), np.nan)
 
     def why_null(self, state: int) -> str | None:
-        if state >= self._states or not self._by_state[state, VISITS]:
+        if state >= len(self._by_state) or not self._by_state[state, VISITS]:
             return None
         chain = self._solution.chain if self._solution else None
         if chain is None or state >= len(chain.visits) or not chain.visits[state]:
@@ -111,12 +106,12 @@ class BatchTD(Learner):
 
     def dump(self) -> Arrays:
         keys, tally = self._counter.edges
-        return {"keys": keys, "tally": tally, "by_state": self._by_state[: self._states]}
+        return {"keys": keys, "tally": tally, "by_state": self._by_state}
 
     def restore(self, arrays: Arrays) -> None:
         self._counter = EdgeCounter(Edges(arrays["keys"].reshape(-1, 3), arrays["tally"].reshape(-1, 2)))
         self._by_state = arrays["by_state"].reshape(-1, 3)
-        self._states, self._steps = len(self._by_state), int(self._by_state[:, VISITS].sum())
+        self._steps = int(self._by_state[:, VISITS].sum())
 
 
 def _actions(chain: Chain, state: int) -> list[ActionValue]:

@@ -1,10 +1,11 @@
 """Counts of transitions: all that batch TD needs to know of the steps."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place, inlined
 from tdstream_service.learners.steps import Floats, Ids, Steps
 
 STATE, ACTION, NEXT = range(3)
@@ -49,23 +50,63 @@ class EdgeCounter:
         _reindex(keys, self.size, self._index)
 
 
-@kernel
-def _hash(state: int, action: int, next_state: int) -> int:
+def joined(parts: Sequence[Edges]) -> Edges:
+    """The rows of `parts`, one after another."""
+    return Edges(
+        np.concatenate([part.keys for part in parts]), np.concatenate([part.tally for part in parts])
+    )
+
+
+def combined(parts: Sequence[Edges]) -> Edges:
+    """The rows of `parts`, those with the same keys made one."""
+    keys, tally = joined(parts)
+    size = _combine(keys, tally, np.zeros(2 << len(keys).bit_length(), np.int32))
+    return Edges(keys[:size].copy(), tally[:size].copy())
+
+
+@inlined
+def _place(keys: Ids, index: Ids, state: int, action: int, next_state: int) -> int:
+    """Where in `index` this edge's row number + 1 is, or the 0 where it would go."""
     mixed = state * 0x2545F4914F6CDD1D + action * 0x1B03738712FAD5C9 + next_state * 0x369DEA0F31A53F85
-    return ((mixed ^ (mixed >> 32)) * 0x2545F4914F6CDD1D) >> 32
+    place = ((mixed ^ (mixed >> 32)) * 0x2545F4914F6CDD1D) >> 32
+    while True:
+        place &= len(index) - 1
+        edge = index[place] - 1
+        if edge < 0 or (keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT]) == (
+            state,
+            action,
+            next_state,
+        ):
+            return place
+        place += 1
 
 
-@kernel
+@in_place
 def _reindex(keys: Ids, size: int, index: Ids) -> None:
-    mask = len(index) - 1
     for edge in range(size):
-        place = _hash(keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT]) & mask
-        while index[place]:
-            place = (place + 1) & mask
-        index[place] = edge + 1
+        index[_place(keys, index, keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT])] = edge + 1
 
 
-@kernel
+@in_place
+def _combine(keys: Ids, tally: Floats, index: Ids) -> int:
+    size = 0
+    for row in range(len(keys)):
+        s, a, after = keys[row, STATE], keys[row, ACTION], keys[row, NEXT]
+        count, reward = tally[row, COUNT], tally[row, REWARD]
+        place = _place(keys, index, s, a, after)
+        edge = index[place] - 1
+        if edge < 0:
+            keys[size, STATE], keys[size, ACTION], keys[size, NEXT] = s, a, after
+            tally[size, COUNT], tally[size, REWARD] = count, reward
+            size += 1
+            index[place] = size
+        else:
+            tally[edge, COUNT] += count
+            tally[edge, REWARD] += (reward - tally[edge, REWARD]) * count / tally[edge, COUNT]
+    return size
+
+
+@in_place
 def _count(
     state: Ids,
     action: Ids,
@@ -79,16 +120,12 @@ def _count(
     by_state: Floats,
 ) -> tuple[int, int]:
     """Count from step `first` until the steps or the room run out; return the step reached and the size."""
-    mask = len(index) - 1
     for step in range(first, len(state)):
         if size == len(keys):
             return step, size
         s, a, after = state[step], action[step], next_state[step]
-        place = _hash(s, a, after) & mask
+        place = _place(keys, index, s, a, after)
         edge = index[place] - 1
-        while edge >= 0 and (keys[edge, STATE] != s or keys[edge, NEXT] != after or keys[edge, ACTION] != a):
-            place = (place + 1) & mask
-            edge = index[place] - 1
         by_state[s, VISITS] += 1
         if edge < 0:
             keys[size, STATE], keys[size, ACTION], keys[size, NEXT] = s, a, after

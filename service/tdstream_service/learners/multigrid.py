@@ -61,10 +61,11 @@ class Solver:
 
     def _improve(self, x: Floats, residual: Floats, steps: int, tolerance: Floats) -> bool:
         directions, images = np.empty((2, steps, len(x)))
+        pivots = np.empty(steps)
         for step in range(steps):
             directions[step] = self._cycle(residual)
             _multiply(self.matrix, directions[step], images[step])
-            if _descend(directions, images, step, self._scale, x, residual, tolerance):
+            if _descend(directions, images, pivots, step, x, residual, tolerance):
                 return True
         return False
 
@@ -124,32 +125,32 @@ def _sweep(matrix: Matrix, scale: Floats, b: Floats, x: Floats, direction: int) 
 def _descend(
     directions: Floats,
     images: Floats,
+    pivots: Floats,
     step: int,
-    scale: Floats,
     x: Floats,
     residual: Floats,
     tolerance: Floats,
 ) -> bool:
-    """Make the newest image orthonormal to the others, and take its share out of the residual."""
+    """Move along the newest direction so that the residual is orthogonal to every direction so far."""
     direction, image = directions[step], images[step]
     for earlier in range(step):
         overlap = 0.0
         for i in range(len(x)):
-            overlap += image[i] * images[earlier, i] * scale[i]
+            overlap += directions[earlier, i] * image[i]
+        overlap *= pivots[earlier]
         for i in range(len(x)):
             image[i] -= overlap * images[earlier, i]
             direction[i] -= overlap * directions[earlier, i]
-    square = share = 0.0
+    curvature = share = 0.0
     for i in range(len(x)):
-        square += image[i] * image[i] * scale[i]
-        share += image[i] * residual[i] * scale[i]
-    unit = square**-0.5 if square > 0 else 0.0
+        curvature += direction[i] * image[i]
+        share += direction[i] * residual[i]
+    pivots[step] = 1 / curvature if curvature else 0.0
+    share *= pivots[step]
     within = True
     for i in range(len(x)):
-        image[i] *= unit
-        direction[i] *= unit
-        x[i] += share * unit * direction[i]
-        residual[i] -= share * unit * image[i]
+        x[i] += share * direction[i]
+        residual[i] -= share * image[i]
         within &= abs(residual[i]) <= tolerance[i]
     return within
 
