@@ -100,7 +100,7 @@ class Link:
 
     def abandon(self) -> None:
         """In a forked child: let go of the parent's sockets without a word to the broker."""
-        for sock in (self._alarm, self._bell, self._connection and self._connection.socket()):
+        for sock in (self._alarm, self._bell, self._connection.socket() if self._connection else None):
             if sock is not None:
                 sock.close()
 

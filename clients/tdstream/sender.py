@@ -145,7 +145,7 @@ class Sender(ABC):
             yield Batch(
                 state=key_column("state", state[run]),
                 reward=np.array(reward[run], np.float64),
-                flags=marks[run] & (TERMINATED | TRUNCATED),
+                flags=marks[run] & np.uint8(TERMINATED | TRUNCATED),
                 next_state=None if events[start] else key_column("next_state", next_state[run]),
                 action=_optional("action", action[run]),
                 episode=_optional("episode", episode[run]),

@@ -56,8 +56,8 @@ class Envelope(BaseModel):
 
     producer: str = Field(pattern=f"^{ID_PATTERN}$", description="Random, and new for every run.")
     seq: Number = Field(description="Counts from 0.")
-    first: Number = Field(0, description="The oldest number that has no receipt yet.")
-    gamma: Unit | None = Field(None, description="Applies if the stream is new.")
+    first: Number = Field(default=0, description="The oldest number that has no receipt yet.")
+    gamma: Unit | None = Field(default=None, description="Applies if the stream is new.")
     transitions: Any = Field(
         validation_alias=AliasChoices("transitions", "events"),
         description="An array of transitions, or of events (then also `events`).",
@@ -88,20 +88,22 @@ class Query(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    states: list[Key] | None = Field(None, max_length=limits.PAGE)
-    id: Any = Field(None, description="Over MQTT, the answer repeats it.")
-    learners: list[str] | None = Field(None, description="Answer from, and wait for, only these.")
-    stderr: bool = Field(False, description=f"Add standard errors, for up to {limits.STDERR_STATES} states.")
-    actions: bool = Field(False, description="Add each action's count, Q(s, a) and advantage.")
-    limit: int = Field(10_000, ge=1, le=limits.PAGE)
-    after: Key | None = Field(None, description="The `next` of the page before.")
-    search: str | None = Field(None, description="Only states whose key contains this, in any case.")
+    states: list[Key] | None = Field(default=None, max_length=limits.PAGE)
+    id: Any = Field(default=None, description="Over MQTT, the answer repeats it.")
+    learners: list[str] | None = Field(default=None, description="Answer from, and wait for, only these.")
+    stderr: bool = Field(
+        default=False, description=f"Add standard errors, for up to {limits.STDERR_STATES} states."
+    )
+    actions: bool = Field(default=False, description="Add each action's count, Q(s, a) and advantage.")
+    limit: int = Field(default=10_000, ge=1, le=limits.PAGE)
+    after: Key | None = Field(default=None, description="The `next` of the page before.")
+    search: str | None = Field(default=None, description="Only states whose key contains this, in any case.")
     sort: str | None = Field(
-        None, description="`state`, `value`, `visits` or a learner; else first seen first."
+        default=None, description="`state`, `value`, `visits` or a learner; by default new states come last."
     )
     descending: bool = False
-    offset: int = Field(0, ge=0, description="Rows to skip.")
-    wait: bool = Field(True, description="Give learners that are behind a second to catch up.")
+    offset: int = Field(default=0, ge=0, description="Rows to skip.")
+    wait: bool = Field(default=True, description="Give learners that are behind a second to catch up.")
 
 
 class ExactValues(BaseModel):

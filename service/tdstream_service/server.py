@@ -145,7 +145,7 @@ def _listen(host: str, port: int, option: str) -> socket.socket:
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except (OSError, OverflowError) as error:
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        cause = str(error).partition(" (while")[0]
         raise Unavailable(
             f"can't listen on {host}:{port} ({cause}); choose another port with {option}"
         ) from None

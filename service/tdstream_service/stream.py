@@ -92,7 +92,11 @@ class Stream:
         """Record a move, if the stream follows its policy and the detector has found a later start."""
         if self._must_move():
             with contextlib.suppress(Unavailable):  # it is tried again after the next solve
-                self.intake.call(lambda: self._must_move() and self._ledger.move(self.present_since)).result()
+                self.intake.call(self._move).result()
+
+    def _move(self) -> None:
+        if self._must_move():  # unless another thread's call came first
+            self._ledger.move(self.present_since)
 
     def catch_up(
         self, followers: Sequence[Follower[Any]], position: int, patience: float | None, follow: bool
@@ -144,7 +148,7 @@ class Stream:
         return Batch(
             state=_keyed(steps.state, self.states),
             reward=steps.reward,
-            flags=steps.flags & ENDS,
+            flags=steps.flags & np.uint8(ENDS),
             next_state=_keyed(steps.next_state, self.states),
             action=_keyed(steps.action, self.actions),
             episode=Keyed(steps.slot),
@@ -154,6 +158,7 @@ class Stream:
         """Commit what is queued and, with `save`, checkpoint."""
         self.intake.close()
         self.crew.close(save)
+        self.journal.sound = not isinstance(self.intake.trouble, Damaged)
         self._files.close()
 
 

@@ -88,12 +88,12 @@ class Gateway:
         if topic is None or message.retain:  # a retained message would count again at every restart
             connection.ack(message.mid, message.qos)
         elif topic.channel == "query":
-            self._ask(topic, message.payload)
+            self._ask(topic, bytes(message.payload))
         elif topic.channel != "frames" or topic.sender is not None:
             origin = _Origin(topic, connection, message.mid, message.qos)
             channel = cast(Channel, topic.channel)
             delivery = Delivery(
-                channel, topic.sender, message.payload, self._answer, origin, channel != "frames"
+                channel, topic.sender, bytes(message.payload), self._answer, origin, channel != "frames"
             )
             self._arrived.setdefault(topic.stream.lower(), []).append(delivery)
 

@@ -200,5 +200,5 @@ def _add_streams(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
     @app.put(f"{_STREAM}/exact", openapi_extra=schemas.body(ExactValues))
     async def exact(stream: str, request: Request) -> Response:
         """Store a task's exact values, against which the dashboard shows each learner's error."""
-        body = await request.body()
-        return await threaded(lambda: catalog.get(stream).set_exact(parsed(ExactValues, body)) or {})
+        found, body = catalog.get(stream), await request.body()
+        return await threaded(lambda: found.set_exact(parsed(ExactValues, body)))

@@ -71,6 +71,7 @@ def write_csv(pages: Iterable[Json]) -> None:
 def _number(value: float | None) -> str:
     if value is None:
         return "–"
+    value = round(value, 12) + 0.0  # neither rounding noise nor a signed zero
     return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e6 else f"{value:.2e}"
 
 

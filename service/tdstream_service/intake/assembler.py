@@ -27,7 +27,9 @@ class Assembler:
     def assemble(self, batch: Batch, sender: str, settings: StreamSettings, now: float) -> Steps:
         """The steps of a checked batch that has rows. If it raises, no episode has changed."""
         events = batch.next_state is None
-        reward, flags = np.require(batch.reward, np.float64, "CW"), np.require(batch.flags, np.uint8, "CW")
+        reward, flags = (
+            np.require(column, requirements=("C", "W")) for column in (batch.reward, batch.flags)
+        )
         if not events and (settings.goal or settings.rewards):
             raise BadInput("this stream has a goal or rewards, which apply to events; send it events")
         action = (

@@ -1,4 +1,4 @@
-"""Dense ids for keys, given in order of first sight."""
+"""Dense ids for keys. A new key gets the next id, and keeps it."""
 
 from collections.abc import Iterable
 from itertools import chain, repeat
@@ -33,7 +33,7 @@ class KeyTable:
     def intern(self, column: Keyed) -> Ids:
         """Each row's id; NONE where it is missing."""
         if column.keys is not None:
-            return np.append(self._intern(column.keys), np.int32(NONE))[column.codes]
+            return np.append(self._intern(column.keys), np.int32(NONE)).take(column.codes)
         numbers = column.codes.astype(np.int64)
         ids = np.empty(len(numbers), np.int32)
         if _look_up(self._direct, numbers, ids):

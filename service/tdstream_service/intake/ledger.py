@@ -122,7 +122,9 @@ class Ledger:
             chosen = self._chosen | change
             if "primary" in chosen:
                 chosen["primary"] = settings.primary
-            settings, self._chosen = new_settings(chosen), chosen
+            afresh, self._chosen = new_settings(chosen), chosen
+            if afresh.kind != self._settings.kind:
+                settings = afresh
         else:
             for name, wanted, present in (
                 ("goal", set(settings.goal), set(self._settings.goal)),
@@ -217,7 +219,7 @@ class Ledger:
                 delivery.accepted = len(content.batch)
             except (BadInput, Conflict) as error:
                 self._reject(delivery, error)
-            record.use(seq, first, checksum, delivery.error and str(delivery.error))
+            record.use(seq, first, checksum, None if delivery.error is None else str(delivery.error))
         delivery.receipt = record.receipt(reused=seq if verdict is Verdict.REUSED else None)
         if notice:
             delivery.receipt["notice"] = notice
