@@ -80,6 +80,8 @@ def map_columns(names: Sequence[str], chosen: Mapping[str, str]) -> Columns:
     asked = {_role(role): name for role, name in chosen.items()}
     places = {role: _find(names, role, name) for role, name in asked.items() if name}
     for role, groups in _GROUPS.items():
+        if role == "time" and "state" not in places:  # so that `step` is left for the event, if it can be
+            groups = [groups[0], groups[2], groups[1]]
         if role not in asked and (role != "time" or "next_state" not in places):
             _take(names, places, role, groups)
     if "state" not in places and "next_state" not in places and "action" not in asked:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from tdstream.files.logs import EventLog, Logs, TransitionLog
+from tdstream.files.options import Progress
 from tdstream.files.rows import hashes
 from tdstream.files.spool import Spool
 from tdstream_schemas import limits
@@ -40,7 +41,7 @@ class Delivery:
     def rows(self) -> int:
         return self.spool.rows - self.start
 
-    def batches(self) -> Iterator[tuple[Batch, Bookmark]]:
+    def batches(self, progress: Progress) -> Iterator[tuple[Batch, Bookmark]]:
         fed, expected = self.start, self.expected
         for whole in self.spool.batches(self.start):
             for batch in sized(set_apart(whole, self.bookmark)):
@@ -48,6 +49,7 @@ class Delivery:
                 value = json.dumps(self.mark(fed))
                 yield batch, Bookmark(self.bookmark, expected, value)
                 expected = value
+                progress(f"Feeding {self.name}", (fed - self.start) / self.rows)
 
 
 def plan(logs: Logs, bookmarks: dict[str, str], new: bool) -> list[Delivery]:

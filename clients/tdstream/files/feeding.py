@@ -58,6 +58,10 @@ def feed(
             status = client.stream(stream)
         except NotFound:
             status = None
+        except Unavailable as error:
+            raise Unavailable(
+                f"{error}. With no service, `tdstream evaluate FILE` gives a file's values"
+            ) from None
         if "-" in paths:
             if len(paths) > 1:
                 raise BadInput("feed standard input (-) and files with separate commands")
@@ -96,7 +100,7 @@ def notes(logs: Logs, deliveries: Sequence[Delivery]) -> list[str]:
 
 def _deliver(client: Client, stream: str, delivery: Delivery, progress: Progress) -> None:
     fed = 0
-    for batch, bookmark in delivery.batches():
+    for batch, bookmark in delivery.batches(progress):
         try:
             client.post_batch(stream, batch, bookmark=bookmark)
         except (Conflict, Unavailable) as error:
@@ -105,4 +109,3 @@ def _deliver(client: Client, stream: str, delivery: Delivery, progress: Progress
                 f"{delivery.name}: stopped after {counted(fed, 'row')}: {error}. {advice}"
             ) from None
         fed += len(batch)
-        progress(f"Feeding {delivery.name}", fed / delivery.rows)

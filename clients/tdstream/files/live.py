@@ -98,7 +98,10 @@ class Live:
 
 
 def _cut(rows: Rows) -> Batch:
-    """The good rows, with a trajectory's last row before a gap truncated."""
+    """The rows that can be fed, with trajectories truncated at the gaps."""
+    if rows.batch.next_state is None:  # a bad event can still be where the one before it led
+        rows.batch.flags[rows.gap] = TRUNCATED
+        return rows.batch.rows(~(rows.stateless | rows.unplaced))
     endings = Endings()
     endings.add(rows, rows.trajectories())
     batch = rows.batch.rows(~rows.gap)

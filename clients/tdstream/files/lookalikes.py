@@ -1,5 +1,6 @@
 """States that are probably not what was meant. They are kept as written, and the user is told."""
 
+import re
 import unicodedata
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from tdstream.files.rows import WHOLE
 from tdstream_schemas.batch import Keyed
 
 _WATCHED = 100_000
+_UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\u200b\ufeff]")  # colour codes and the like
 _NOTHING = {"None", "NA", "N/A", "n/a", "na", "-"}
 
 
@@ -40,4 +42,4 @@ class Lookalikes:
 
 def folded(key: str) -> str:
     plain = key if key.isascii() else unicodedata.normalize("NFKC", key)
-    return plain.casefold().strip().rstrip(".")
+    return _UNSEEN.sub("", plain).casefold().strip().rstrip(".")

@@ -84,7 +84,7 @@ class Source:
             raise BadInput(f"begins as {self.columns}, but goes on as {piece.columns}")
         self.columns, self.shape = piece.columns, piece.columns.shape
         if fault and not self._options.skip_bad_rows:
-            raise BadInput(f"{fault}. Nothing was fed; {SKIP_ADVICE}")
+            raise BadInput(f"{fault}. Nothing was taken in; {SKIP_ADVICE}")
         self.skipped += int(rows.gap.sum())
         self.first_fault = self.first_fault or fault
         return rows, piece.share

@@ -106,12 +106,17 @@ def _dates(database: Database) -> tuple[NDArray[np.float64], NDArray[np.float64]
         *(f"try_strptime(cell, {formats})" for formats in (_NAMED, _DAY_FIRST, _MONTH_FIRST)),
         f"try_strptime('1970 ' || cell, {_formats('%Y')[1:]})",
     ]
-    selected = ", ".join(f"coalesce(epoch_us({reading})::DOUBLE, 'nan')" for reading in readings)
+    # %Y would take 26 for the year 26, and 26-03-01 may as well have its year first.
+    selected = ", ".join(
+        f"CASE WHEN NOT short AND year({reading}) > 1000 THEN epoch_us({reading})::DOUBLE ELSE 'nan' END"
+        for reading in readings
+    )
     named, day_first, month_first, clock = arrays(
         database,
         rf"""SELECT {selected} FROM (
                SELECT regexp_replace(regexp_replace(regexp_replace(trim(time),
-                 '(:\d\d),(\d)', '\1.\2'), '(\d)T(\d)', '\1 \2'), '[-/,\s\x{{202f}}]+', ' ', 'g') AS cell
+                 '(:\d\d),(\d)', '\1.\2'), '(\d)T(\d)', '\1 \2'), '[-/,\s\x{{202f}}]+', ' ', 'g') AS cell,
+                 regexp_matches(time, '^\s*\d\d-\d\d-\d\d\b') AS short
                FROM piece)""",
     )
     time = np.where(np.isnan(time), named, time)
