@@ -10,11 +10,14 @@ from gymnasium.spaces import Discrete
 from tdstream.gym import Publish
 from tdstream.producer import Producer
 from tdstream.tasks import Task, Walk
-from tdstream_schemas.batch import TRUNCATED, Keyed
+from tdstream_schemas.batch import TERMINATED, TRUNCATED, Keyed
 from tdstream_schemas.errors import BadInput
 from tdstream_schemas.keys import state_key
 
 Policy = Callable[[Any], Any]
+
+# A batch is a message of its own, while single steps join up when the broker is slow.
+_FEW = 64
 
 
 class Agent(Protocol):
@@ -42,14 +45,17 @@ class WalkAgent:
         # A task with no end stays open, so that Monte Carlo is seen to wait.
         if last and not batch.flags[-1] and self.walk.task.ends:
             batch.flags[-1] = TRUNCATED
-        self.producer.send_columns(
-            replace(
-                batch,
-                state=Keyed(batch.state.codes, self._states),
-                next_state=Keyed(batch.next_state.codes, self._states),
-                action=Keyed(batch.action.codes, self._actions),
-            )
+        state, next_state = (
+            Keyed(batch.state.codes, self._states),
+            Keyed(batch.next_state.codes, self._states),
         )
+        action = Keyed(batch.action.codes, self._actions)
+        if len(batch) > _FEW:
+            self.producer.send_columns(replace(batch, state=state, next_state=next_state, action=action))
+        else:
+            rows = _keys(state), _keys(action), batch.reward.tolist(), _keys(next_state), batch.flags.tolist()
+            for s, a, r, s_next, flags in zip(*rows, strict=True):
+                self.producer.send(s, a, r, s_next, flags == TERMINATED, flags == TRUNCATED)
         return len(batch), ended
 
 
@@ -82,3 +88,8 @@ class GymAgent:
         if isinstance(space, Discrete) and action not in space:
             raise BadInput(f"the policy returned {action!r:.60}, which is not an action of {space}")
         return action
+
+
+def _keys(column: Keyed) -> list[Any]:
+    codes: list[int] = column.codes.tolist()
+    return codes if column.keys is None else [column.keys[code] for code in codes]

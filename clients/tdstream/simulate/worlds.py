@@ -1,7 +1,9 @@
 """What agents are simulated in: a built-in task or a Gymnasium environment."""
 
+import copy
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 from tdstream.gym import Publish
@@ -25,6 +27,7 @@ class TaskWorld:
     def __init__(self, task: Task) -> None:
         self.task, self.gamma, self.ends = task, task.gamma, task.ends
         self._agents: list[WalkAgent] = []
+        task.sample(0)  # compiles now, so that a paced run doesn't begin in arrears
 
     def agent(self, stream: str, seed: np.random.SeedSequence, **connection: Any) -> Agent:
         self._agents.append(WalkAgent(self.task, seed, Producer(stream, **connection)))
@@ -53,11 +56,12 @@ class GymWorld:
         with make_env(name) as env:
             self.edges = make_encoder(env.observation_space, **encoding).edges
             self._table = table_task(env) if encoding["encode"] is None else None
+        self._template = make_env(name) if self._table else None
         self.known_from_start = policy is None
         self._chosen: dict[int, int] = {}
 
     def agent(self, stream: str, seed: np.random.SeedSequence, **connection: Any) -> Agent:
-        env = Publish(make_env(self._name), stream, **self._encoding, **connection)
+        env = Publish(self._new_env(), stream, **self._encoding, **connection)
         return GymAgent(env, seed, self._watched if self._policy and self._table else self._policy)
 
     def change(self) -> None:
@@ -82,6 +86,13 @@ class GymWorld:
             outcomes = (model.state == state) & (model.action == action) & (model.chance > 0)
             waiting |= set(model.next_state[outcomes].tolist()) - seen - {END}
         return table.under(policy)
+
+    def _new_env(self) -> gymnasium.Env[Any, Any]:
+        if self._template is None:
+            return make_env(self._name)
+        # Copies share the table, which for Taxi would cost each agent a megabyte and most of its start.
+        table = self._template.get_wrapper_attr("P")
+        return copy.deepcopy(self._template, {id(table): table})
 
     def _watched(self, state: int) -> Any:
         assert self._policy is not None

@@ -89,7 +89,7 @@ def _walk(name: str, size: int, left: float, right: float) -> Task:
 
 
 def _only(state: int, size: int) -> Floats:
-    return np.eye(size)[state].copy()
+    return np.array(np.arange(size) == state, np.float64)
 
 
 BUILT_IN: dict[str, Callable[[], Task]] = {

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from tdstream_service.cli.demo_view import Frame
 
 _STREAM, _AGENTS = "demo", 4
-_SEED = 0  # its first episode is long enough to watch Monte Carlo wait
+_SEED = 2  # its first episode ends midway through the slow phase, so Monte Carlo is seen to wait, then jump
 _FRAME = 0.25  # seconds
 _SLOW, _RAMP = 10.0, 15.0  # seconds at a step a frame, then of speeding up, given time enough
 _TOP_STEPS = 2500  # a frame
@@ -32,9 +32,7 @@ def demo(
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(
-        "Starting a broker, the service and four agents. The first start also compiles the learners."
-    )
+    console.print("Starting a broker, the service and four agents (a first start also compiles).")
 
     from tdstream.client import Client
     from tdstream.simulate import Simulation, make_world
@@ -53,7 +51,7 @@ def demo(
         console.print(f"Dashboard: {server.url}", style="bold")
         console.print(f"Ask it:    tdstream query {_STREAM} --url {server.url}", soft_wrap=True)
         show(console, _frames(run, client, seconds))
-    console.print("Next: `tdstream serve`, then `tdstream simulate FrozenLake-v1` in another terminal.")
+    console.print("Next: run `tdstream serve`, and beside it `tdstream simulate FrozenLake-v1`.")
 
 
 def _frames(run: "Simulation", client: "Client", seconds: float | None) -> Iterator["Frame"]:

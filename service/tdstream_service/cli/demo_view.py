@@ -72,7 +72,8 @@ def _picture(frame: Frame, before: Frame | None) -> Group:
     worst = -min(frame.exact.values())
     for learner, name in _NAMES.items():
         if (error := frame.error(learner)) is None:
-            errors.add_row(name, "–", Text("waiting for an episode to end", "italic"))
+            why = "an episode to end" if learner == "mc" else "a way out of the loops seen so far"
+            errors.add_row(name, "–", Text(f"waiting for {why}", "italic"))
         else:
             share = 1 + math.log10(max(error / worst, 10**-_DECADES)) / _DECADES
             errors.add_row(name, f"{error:.3f}", Text("━" * round(_BAR * min(share, 1)), "cyan"))

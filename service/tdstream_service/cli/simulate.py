@@ -107,9 +107,7 @@ def simulate(
             soft_wrap=True,
         )
         if (task := world.task) is None:
-            console.print(
-                "Exact values need a transition table, and a policy that is uniform or never varies."
-            )
+            console.print("No errors to show: exact values need a transition table and a known policy.")
         else:
             console.print(_table(scores(client, run.stream, task)))
         console.print(

@@ -29,12 +29,12 @@ def drift(runs: int = 10, seed: int = 0) -> Report:
     rows: list[list[Cell]] = [[name, *curve[list(shown.values())]] for name, curve in errors.items()]
     before, end = curves[_CHANGE - 1], curves[-1]
     conclusion = (
-        f"Before the change the running mean's error is {before[0]:.3f} and the moving average's (α = {_ALPHA}) "
-        f"{before[1]:.3f}; at the end they are {end[0]:.3f} and {end[1]:.3f}. The default learner has "
-        f"{before[3]:.3f} before and {end[3]:.3f} at the end with `follow`, and {before[2]:.3f} and "
-        f"{end[2]:.3f} without."
+        f"Before the change the running mean's error is {before[0]:.3f} and the moving average's "
+        f"(α = {_ALPHA}) {before[1]:.3f}; at the end they are {end[0]:.3f} and {end[1]:.3f}. The default "
+        f"learner has {before[3]:.3f} before and {end[3]:.3f} at the end with `follow`, and "
+        f"{before[2]:.3f} and {end[2]:.3f} without."
     )
-    method = f"RMS error on the 5-state walk, whose reward moves after {_CHANGE * _PART:,} steps; mean of {runs} runs"
+    method = f"RMS error on a walk whose reward moves after {_CHANGE * _PART:,} steps; mean of {runs} runs"
     steps = _PART * np.arange(1, _PARTS + 1)
     lines = [Line(name, steps, curve, dashed=name.startswith("mc")) for name, curve in errors.items()]
     panel = Panel("", "steps", "RMS error", lines, log_y=True)
@@ -52,7 +52,8 @@ def _errors(seed: list[int]) -> Floats:
         for part in range(_PARTS):
             if part == _CHANGE:
                 assert walk.task.later is not None
-                walk.task, exact = walk.task.later, walk.task.later.exact()
+                walk.task = walk.task.later
+                exact = walk.task.exact()
             batch = walk.take(_PART)
             whole.send_columns(batch)
             following.send_columns(batch)

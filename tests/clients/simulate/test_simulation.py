@@ -21,7 +21,7 @@ def simulation(service, client, name):
 
 
 def errors(client, run):
-    return {score.learner: score.largest for score in scores(client, run.stream, run.world.task)}
+    return {score.learner: score.rms for score in scores(client, run.stream, run.world.task)}
 
 
 def test_agents_bring_every_learner_to_the_walks_exact_values(simulation, client, name):
@@ -29,7 +29,7 @@ def test_agents_bring_every_learner_to_the_walks_exact_values(simulation, client
         run.run(episodes=20_000)
     status = client.stream(name)
     assert (status["episodes"], status["transitions"], status["cuts"]) == (20_000, run.steps, 0)
-    assert max(errors(client, run).values()) < 0.03
+    assert max(errors(client, run).values()) < 0.02
     assert client.value(name, "E") == pytest.approx(5 / 6, abs=0.03)
 
 
@@ -40,8 +40,8 @@ def test_agents_in_frozen_lake_reach_the_values_of_its_own_table(simulation, cli
             outcomes = [outcome for action in table[state].values() for outcome in action]
             values[state] = sum(p * (r + 0.99 * values[to] * (not end)) for p, to, r, end in outcomes) / 4
     with simulation("FrozenLake-v1", agents=4) as run:
-        run.run(steps=120_000)
-    assert max(errors(client, run).values()) < 0.05
+        run.run(steps=80_000)
+    assert max(errors(client, run).values()) < 0.025  # all zeros would score 0.15
     assert [client.value(name, state) for state in (0, 14)] == pytest.approx(values[[0, 14]], rel=0.2)
 
 
