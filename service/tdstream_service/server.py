@@ -19,6 +19,7 @@ from tdstream_service.api.gateway import Gateway
 from tdstream_service.api.guard import is_loopback
 from tdstream_service.api.http import make_app
 from tdstream_service.catalog import Catalog
+from tdstream_service.dashboard.recorder import Recorder
 from tdstream_service.embedded_broker import EmbeddedBroker
 from tdstream_service.evaluator import compile_kernels
 
@@ -94,7 +95,8 @@ class Server:
         def not_ready() -> str | None:
             return None if gateway.link.ready.is_set() else gateway.link.problem or "connecting to the broker"
 
-        app = make_app(catalog, self._token, not_ready)
+        recorder = stack.enter_context(contextlib.closing(Recorder(catalog)))
+        app = make_app(catalog, recorder, self._token, not_ready)
         config = uvicorn.Config(
             app,
             log_config=None,

@@ -17,8 +17,11 @@ from tdstream_schemas.frames import Content, encode_body, frame
 from tdstream_schemas.messages import Envelope, Event, ExactValues, Query, Transition, parse_json
 from tdstream_schemas.settings import Key, StreamSettings, new_settings
 from tdstream_service.api.guard import Guard
+from tdstream_service.api.metrics import add_metrics
 from tdstream_service.api.replies import WAITERS, handle_errors, parsed, reply, status_of, takes, threaded
 from tdstream_service.catalog import Catalog
+from tdstream_service.dashboard.recorder import Recorder
+from tdstream_service.dashboard.routes import add_dashboard
 from tdstream_service.intake.deliveries import Channel, Delivery, read
 from tdstream_service.queries import learner_named, one_value, table_reply, values_reply
 from tdstream_service.storage.database import Damaged
@@ -39,14 +42,18 @@ class ValuesQuery(Query):
     learners: list[str] | None = Field(None, alias="learner")
 
 
-def make_app(catalog: Catalog, token: str | None, not_ready: Callable[[], str | None]) -> ASGIApp:
+def make_app(
+    catalog: Catalog, recorder: Recorder, token: str | None, not_ready: Callable[[], str | None]
+) -> ASGIApp:
     """`not_ready` says why the service can't hear its agents, if it can't."""
     app = FastAPI(title="tdstream", version=version("tdstream"), redoc_url=None)
     handle_errors(app)
     schemas = _Schemas(app)
     _add_queries(app, catalog, schemas)
     _add_intake(app, catalog, schemas)
-    _add_streams(app, catalog, schemas)
+    _add_streams(app, catalog, recorder, schemas)
+    add_dashboard(app, catalog, recorder)
+    add_metrics(app, catalog, not_ready)
 
     @app.get("/healthz")
     async def health() -> Response:
@@ -162,7 +169,7 @@ def _add_intake(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
         return reply(catalog.get(stream).journal.bookmarks())
 
 
-def _add_streams(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
+def _add_streams(app: FastAPI, catalog: Catalog, recorder: Recorder, schemas: _Schemas) -> None:
     @app.get("/v1/streams")
     def streams() -> Response:
         """Every stream's settings and counts."""
@@ -201,4 +208,9 @@ def _add_streams(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
     async def exact(stream: str, request: Request) -> Response:
         """Store a task's exact values, against which the dashboard shows each learner's error."""
         found, body = catalog.get(stream), await request.body()
-        return await threaded(lambda: found.set_exact(parsed(ExactValues, body)))
+
+        def store() -> None:
+            found.set_exact(parsed(ExactValues, body))
+            recorder.history(found).load_exact()
+
+        return await threaded(store)

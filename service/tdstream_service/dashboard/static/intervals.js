@@ -1,0 +1,57 @@
+// Standard errors for the states on show. Batch TD's take a sparse solve each, so they have a pace of their own.
+
+import { ask } from "./api.js";
+import { poll } from "./polling.js";
+import { on, progress, view } from "./view.js";
+
+const Z = 1.96;
+const REQUEST_MS = 300;
+
+const known = new Map(); // state → { at, estimates }
+let states = [];
+let perRequest = 1;
+let redraw = () => {};
+
+/** Half the width of a 95% interval, or null. */
+export function margin(state, learner) {
+  const stderr = known.get(state)?.estimates.get(learner)?.stderr;
+  return Number.isFinite(stderr) ? Z * stderr : null;
+}
+
+export function wantIntervals(shown, then) {
+  [states, redraw] = [shown, then];
+  for (const state of known.keys()) if (!shown.includes(state)) known.delete(state);
+}
+
+async function fetchErrors(wanted) {
+  const [at, began] = [progress(), performance.now()];
+  const age = (state) => known.get(state)?.began ?? 0;
+  const stale = states.filter((state) => known.get(state)?.at !== at).sort((a, b) => age(a) - age(b));
+  const asked = stale.slice(0, perRequest);
+  if (!asked.length) return false;
+  const reply = await ask(view.stream, "values", { states: asked, stderr: true });
+  if (!wanted()) return;
+  perRequest = Math.max(Math.floor((REQUEST_MS * asked.length) / (performance.now() - began)), 1);
+  for (const row of reply.values) known.set(row.state, { at, began, estimates: new Map(Object.entries(row.estimates)) });
+  redraw();
+  return stale.length > asked.length;
+}
+
+const version = () => progress() && JSON.stringify([progress(), states]);
+const refresh = poll(fetchErrors, version, { least: 500, rest: 20 });
+
+let windowStart = 0;
+
+function forget() {
+  known.clear();
+  [states, perRequest] = [[], 1];
+  refresh();
+}
+
+on("stream", forget);
+on("settings", forget);
+on("status", () => {
+  // After a change of policy fewer steps stand behind each value, and the old intervals would be too narrow.
+  if (windowStart !== view.status.window.start) forget();
+  windowStart = view.status.window.start;
+});
