@@ -3,7 +3,7 @@
 import numpy as np
 
 from tdstream_service.learners.compiled import inlined
-from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Steps
 from tdstream_service.learners.trails import TrailLearner, Trails, append, has_room
 
@@ -18,8 +18,8 @@ def hold(steps: Steps, start: int, trails: Trails) -> tuple[int, int]:
     Returns the next step to hold and the slot of that episode, which the caller must clear;
     or NONE for the slot, if the steps or the room ran out first.
     """
-    for i in range(start, len(steps.state)):
-        slot = trails.slots[steps.slot[i]]
+    for i in range(max(start, 0), len(steps.state)):
+        slot = at(trails.slots, steps.slot[i])
         if steps.flags[i] & CUT and slot.end > slot.first:
             return i, steps.slot[i]
         if not has_room(trails, slot):
@@ -42,10 +42,10 @@ def to_returns(trail: Records, last_state: int, table: Records, gamma: float, la
     next_weight = bootstrap
     direct, onward = gamma * (1 - lambda_), gamma * lambda_
     for k in range(len(trail) - 1, -1, -1):
-        step = trail[k]
+        step = at(trail, k)
         step.target = target = step.target + direct * next_value + onward * target
         step.bootstrap = bootstrap = direct * next_weight + onward * bootstrap
-        next_value, next_weight = table[step.state].value, 1.0
+        next_value, next_weight = at(table, step.state).value, 1.0
 
 
 class EpisodicLearner(TrailLearner):

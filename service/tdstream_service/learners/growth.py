@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tdstream_service.learners.compiled import inlined
+
 T = TypeVar("T", bound=np.generic)
 Records = Any  # a structured array, or one of its records; kernels read the fields as attributes
 
@@ -43,3 +45,9 @@ def as_bytes(records: Records) -> NDArray[np.uint8]:
     """A plain view of structured rows, for a checkpoint. `view(dtype)` undoes it."""
     view: NDArray[np.uint8] = records.view(np.uint8)
     return view
+
+
+@inlined
+def at(records: Records, index: int) -> Records:
+    """`records[index]` in a kernel, for an index that can't be negative, without the test for one."""
+    return records[np.uint32(index)]

@@ -8,7 +8,7 @@ import numpy as np
 from tdstream_schemas.settings import LambdaReturnSettings
 from tdstream_service.learners.compiled import in_place
 from tdstream_service.learners.episodes import EpisodicLearner, hold, to_returns
-from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.step_size import alpha_code, move
 from tdstream_service.learners.steps import NONE, Steps
 from tdstream_service.learners.trails import Trails, clear
@@ -25,7 +25,7 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, lambda_: 
         episode = trails.entries[slot.first : slot.end]
         to_returns(episode, slot.next_state, table, gamma, lambda_)
         for step in episode:
-            move(table[step.state], step.target, step.bootstrap, alpha)
+            move(at(table, step.state), step.target, step.bootstrap, alpha)
         clear(trails, slot)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from tdstream_schemas.settings import MonteCarloSettings
 from tdstream_service.learners.compiled import in_place, inlined
 from tdstream_service.learners.episodes import EpisodicLearner, hold, to_returns
-from tdstream_service.learners.growth import Records, record
+from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.step_size import MEAN, alpha_code, move
 from tdstream_service.learners.steps import NONE, Floats, Ids, Steps
 from tdstream_service.learners.trails import Trails, clear
@@ -41,7 +41,7 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: fl
             table[episode[k].state].first_visit = k
         for k in range(len(episode)):
             step = episode[k]
-            row = table[step.state]
+            row = at(table, step.state)
             if every or row.first_visit == k:
                 _note_spread(row, step.target)
                 move(row, step.target, step.bootstrap, alpha)

@@ -4,8 +4,7 @@ import numpy as np
 
 from tdstream_schemas.settings import TD0Settings
 from tdstream_service.learners.compiled import in_place
-from tdstream_service.learners.growth import Records, record
-from tdstream_service.learners.prefetch import fetch_ahead
+from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.step_size import alpha_code, move
 from tdstream_service.learners.steps import NONE, Steps
 from tdstream_service.learners.table import TableLearner
@@ -14,10 +13,10 @@ from tdstream_service.learners.table import TableLearner
 @in_place
 def _learn(steps: Steps, table: Records, gamma: float, alpha: float) -> None:
     for i in range(len(steps.state)):
-        fetch_ahead(steps, i, table)
-        discount = 0.0 if steps.next_state[i] == NONE else gamma
-        target = steps.reward[i] + discount * table[steps.next_state[i]].value
-        move(table[steps.state[i]], target, discount, alpha)
+        target, discount = steps.reward[i], 0.0
+        if steps.next_state[i] != NONE:
+            target, discount = target + gamma * at(table, steps.next_state[i]).value, gamma
+        move(at(table, steps.state[i]), target, discount, alpha)
 
 
 class TD0(TableLearner):

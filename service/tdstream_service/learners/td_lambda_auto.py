@@ -22,7 +22,7 @@ import numpy as np
 from tdstream_schemas.settings import TDLambdaSettings
 from tdstream_service.learners.base import Arrays
 from tdstream_service.learners.compiled import in_place, inlined
-from tdstream_service.learners.growth import Records, as_bytes, record
+from tdstream_service.learners.growth import Records, as_bytes, at, record
 from tdstream_service.learners.prefetch import AHEAD, fetch, fetch_ahead
 from tdstream_service.learners.step_size import AUTO, falling
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Steps
@@ -85,8 +85,8 @@ def _sweep(table: Records, trails: Trails, slot: Records, depth: int) -> None:
     oldest = max(slot.first, slot.end - depth)
     gain, trace, reached = 0.0, 1.0, 0
     for k in range(slot.end - 1, oldest - 1, -1):
-        visit = trails.entries[k]
-        row = table[visit.state]
+        visit = at(trails.entries, k)
+        row = at(table, visit.state)
         gain = visit.decay * (gain + visit.owed)
         visit.owed = 0.0
         row.quick += visit.quick_weight * row.quick_scale * gain

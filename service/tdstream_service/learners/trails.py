@@ -12,7 +12,7 @@ import numpy as np
 
 from tdstream_service.learners.base import Arrays
 from tdstream_service.learners.compiled import in_place, inlined
-from tdstream_service.learners.growth import Records, as_bytes, grown, record
+from tdstream_service.learners.growth import Records, as_bytes, at, grown, record
 from tdstream_service.learners.steps import Steps
 from tdstream_service.learners.table import TableLearner
 
@@ -58,7 +58,7 @@ def has_room(trails: Trails, slot: Records) -> bool:
 @inlined
 def append(trails: Trails, slot: Records, state: int) -> Records:
     """A new last entry, for which `has_room` has vouched."""
-    entry = trails.entries[slot.end]
+    entry = at(trails.entries, slot.end)
     entry.state = state
     slot.end += 1
     trails.use[0].live += 1
