@@ -1,5 +1,6 @@
 """The service's own broker: a child process, started again if it dies."""
 
+import contextlib
 import json
 import logging
 import subprocess
@@ -28,7 +29,8 @@ class EmbeddedBroker:
             start_new_session=True,
         )
         assert self.process.stdin is not None
-        self.process.stdin.write(self._options)
+        with contextlib.suppress(BrokenPipeError):  # it has died already, which the supervisor will see
+            self.process.stdin.write(self._options)
 
     def _supervise(self) -> None:
         while True:
