@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import logging
 import selectors
 import socket
 import threading
@@ -37,6 +38,22 @@ class Connection(Client):
             self._ahead = memoryview(super()._sock_recv(max(bufsize, 2**16)))
         data, self._ahead = self._ahead[:bufsize], self._ahead[bufsize:]
         return bytes(data)
+
+
+class _SecureConnection(Connection):
+    """OpenSSL corrupts a connection that one thread reads while another writes."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._turn = threading.Lock()
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        with self._turn:
+            return super()._sock_recv(bufsize)
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        with self._turn:
+            return super()._sock_send(buf)
 
 
 class Link:
@@ -86,6 +103,11 @@ class Link:
             connection.publish(topic, payload, retain=retain)
             self.write()
 
+    def unsubscribe(self, filters: list[str]) -> None:
+        if filters and (connection := self._connection) is not None:
+            connection.unsubscribe(filters)
+            self.write()
+
     def write(self) -> None:
         """Hand the socket what it will take now, and leave the rest to the link's thread."""
         with self._writing:
@@ -120,13 +142,15 @@ class Link:
                 except (OSError, ValueError) as error:
                     if not self.denied:
                         self.problem = f"can't reach the broker at {broker}: {error}"
+                except Exception:  # a callback's; a link that ended here would look ready for ever
+                    logging.getLogger("tdstream").exception("tdstream is connecting again after an error")
                 pause = 0.02 if self.ready.is_set() else min(2 * pause + 0.02, 0.5)
                 self.ready.clear()
                 self._connection = None
                 self.failures += 1
 
     def _connect(self, broker: Broker) -> Connection:
-        connection = Connection(
+        connection = (_SecureConnection if broker.tls else Connection)(
             CallbackAPIVersion.VERSION2,
             self._client_id,
             clean_session=not self._persistent,
@@ -138,6 +162,8 @@ class Link:
             self.problem, self.denied = f"the broker at {broker} refused {what}", True
 
         def connected(_client: Any, _data: Any, _flags: Any, reason: Any, _properties: Any) -> None:
+            if reason == "Server unavailable":  # as a cluster is while it elects a leader
+                raise ConnectionError("it says that it is unavailable")
             if reason.is_failure:
                 deny(f"the connection ({reason}); check the user and password, or the token")
             else:

@@ -19,7 +19,7 @@ from tdstream.link import Connection, Link
 from tdstream_schemas.errors import Conflict
 from tdstream_schemas.topics import Topic
 from tdstream_service.api.gateway import stream_filters
-from tdstream_service.catalog import Catalog, is_glob
+from tdstream_service.catalog import SERVICE_ID, Catalog, is_glob
 
 _RETAINED_WAIT = 0.1
 _REBUTTAL_WAIT = 0.5
@@ -41,7 +41,11 @@ class Claims:
             f"_{hashlib.sha256(pattern.encode()).hexdigest()[:16]}" if is_glob(pattern) else pattern: pattern
             for pattern in catalog.patterns
         }
-        filters = {str(Topic(stream, "claim")): 0 for stream in stream_filters(catalog.patterns)}
+        # So is the id: a broker lets in one client with it at a time, so copies of a folder would oust each other.
+        self._identity = f"_{catalog.service_id}"
+        self._patterns[self._identity] = ""
+        streams = stream_filters([*catalog.patterns, self._identity])
+        filters = {str(Topic(stream, "claim")): 0 for stream in streams}
         self.link = Link(brokers, f"claims{self._run}", filters, self._receive, on_ready=self._claim_all)
 
     def establish(self, alone: bool) -> None:
@@ -92,10 +96,17 @@ class Claims:
         elif theirs > (self._since, self._run):
             self._publish(name)
         else:
+            if name != self._identity or not self._lost.is_set():  # a stream's name says more
+                self._on_conflict(self._conflict(name))
             self._lost.set()
-            self._on_conflict(
-                Conflict(
-                    f"another service already serves the stream {self._patterns.get(name, name)} on this broker; "
-                    "stop it, or divide the streams between the two with --streams"
-                )
+
+    def _conflict(self, name: str) -> Conflict:
+        if name == self._identity:
+            return Conflict(
+                "another service on this broker uses a copy of this data folder; stop it, or delete "
+                f"{self._catalog.data / SERVICE_ID} and divide the streams between the two with --streams"
             )
+        return Conflict(
+            f"another service already serves the stream {self._patterns.get(name, name)} on this broker; "
+            "stop it, or divide the streams between the two with --streams"
+        )

@@ -52,8 +52,17 @@ class Gateway:
         filters = {
             str(Topic(stream, channel)): qos for stream in self._streams for channel, qos in channels.items()
         }
-        self.link = Link(
-            brokers, catalog.service_id, filters, self._receive, on_read=self._hand_over, persistent=queued
+        # The broker's session still has the filters of runs with other --streams, and they may overlap.
+        past = {stream for pattern in catalog.past_patterns for stream in stream_filters([pattern])}
+        stale = [str(Topic(stream, channel)) for stream in past - {*self._streams} for channel in channels]
+        self.link: Link = Link(
+            brokers,
+            catalog.service_id,
+            filters,
+            self._receive,
+            on_ready=lambda: self.link.unsubscribe(stale),
+            on_read=self._hand_over,
+            persistent=queued,
         )
 
     def stop_taking(self) -> None:

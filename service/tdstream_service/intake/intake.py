@@ -27,6 +27,10 @@ _RETRY = 1.0
 _HOUR = 3600.0
 
 
+class _Bug(Unavailable):
+    """A failure that is not the disk's."""
+
+
 class Learning(Protocol):
     """What the intake knows of the learners."""
 
@@ -49,6 +53,7 @@ class Intake:
         self._inbox_bytes = 0
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._closing = False
+        self._suspects = 0  # deliveries to take one at a time, because together they met a bug
         self._next_chores = 0.0
         # Not at once: after a long stop, the broker may still hold resends from these producers.
         self._next_forgetting = time.monotonic() + _HOUR
@@ -130,7 +135,7 @@ class Intake:
     def _next_group(self) -> list[Delivery]:
         group, size = [], 0
         with self._changed:
-            while self._inbox and (size < _COMMIT_BYTES or self.trouble):
+            while self._inbox and (self.trouble or size < (1 if self._suspects else _COMMIT_BYTES)):
                 group.append(self._inbox.popleft())
                 size += group[-1].size
             self._inbox_bytes -= size
@@ -138,15 +143,22 @@ class Intake:
         return group
 
     def _commit(self, group: list[Delivery]) -> None:
-        if self.trouble or not self._attempt(lambda: self._committed(lambda: self._ledger.take(group))):
-            if not isinstance(self.trouble, Damaged):
-                again = [delivery for delivery in group if delivery.insistent]
-                group = [delivery for delivery in group if not delivery.insistent]
-                with self._changed:
-                    self._inbox.extendleft(reversed(again))
-                    self._inbox_bytes += sum(delivery.size for delivery in again)
-            for delivery in group:
-                delivery.accepted, delivery.error, delivery.receipt = 0, self.trouble, None
+        hopeless = False
+        if not self.trouble:
+            self._suspects = max(self._suspects - 1, 0)
+            if self._attempt(lambda: self._committed(lambda: self._ledger.take(group))):
+                _answer(group)
+                return
+            if isinstance(self.trouble, _Bug):  # trying its cause again would stop the stream for good
+                self._suspects, hopeless = max(self._suspects, len(group)), len(group) == 1
+        if not hopeless and not isinstance(self.trouble, Damaged):
+            again = [delivery for delivery in group if delivery.insistent]
+            group = [delivery for delivery in group if not delivery.insistent]
+            with self._changed:
+                self._inbox.extendleft(reversed(again))
+                self._inbox_bytes += sum(delivery.size for delivery in again)
+        for delivery in group:
+            delivery.accepted, delivery.error, delivery.receipt = 0, self.trouble, None
         _answer(group)
 
     def _call(self, change: Callable[[], T], future: Future[T]) -> None:
@@ -170,10 +182,11 @@ class Intake:
         except Exception as error:
             if not isinstance(error, Unavailable):
                 log.exception("stream %s could not commit", self._name)
-            trouble = error if isinstance(error, Unavailable) else Unavailable(f"internal error: {error!r}")
+            trouble = error if isinstance(error, Unavailable) else _Bug(f"internal error: {error!r}")
             if self.trouble is None:
                 log.error("stream %s takes nothing in: %s", self._name, trouble)
-            self.trouble = trouble
+            if not isinstance(self.trouble, Damaged):  # which a learner may have found meanwhile
+                self.trouble = trouble
             return False
         return True
 

@@ -66,7 +66,7 @@ class Checkpoints:
     def _opened(self) -> Iterator[Database]:
         with self._lock:
             try:
-                if self._db is None:
+                if self._db is None or not self._path.exists():
                     self._db = self._open()
                 with reporting(self._path):
                     yield self._db

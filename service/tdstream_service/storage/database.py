@@ -1,8 +1,10 @@
 """What a stream's two SQLite files share: their format version, durable transactions and a bounded WAL."""
 
+import os
 import sqlite3
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -29,17 +31,38 @@ def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
 
 
+def sync_folder(folder: Path) -> None:
+    """Make a rename in `folder` durable."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 @contextmanager
 def reporting(path: Path) -> Iterator[None]:
     """Turn SQLite's errors into Damaged, or into Unavailable for what may pass, such as a full disk."""
     try:
         yield
     except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+        # Text that isn't UTF-8 gives an error with no code.
+        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) != sqlite3.SQLITE_ERROR:
             raise Unavailable(f"can't use {path}: {error}") from error
         raise Damaged(f"{path} is damaged ({error})") from error
-    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+    except (sqlite3.DatabaseError, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Damaged(f"{path} is damaged ({error})") from error
+
+
+def check_format(connection: sqlite3.Connection, path: Path) -> None:
+    if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise Damaged(f"{path} is damaged, or was not written by tdstream")
+    if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        raise TooNew(
+            f"{path} has format version {version}, but this tdstream reads up to version {FORMAT}; "
+            "upgrade tdstream"
+        )
 
 
 class Database:
@@ -55,7 +78,8 @@ class Database:
                 BEGIN IMMEDIATE;
                 PRAGMA application_id = {_APPLICATION_ID};
                 PRAGMA user_version = {FORMAT};
-                CREATE TABLE meta (name TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT, WITHOUT ROWID;
+                CREATE TABLE meta (name TEXT PRIMARY KEY, json TEXT NOT NULL, checksum INTEGER NOT NULL)
+                    STRICT, WITHOUT ROWID;
                 {schema}
                 COMMIT;
                 """
@@ -65,25 +89,17 @@ class Database:
         self.path = path
         self._wal = Path(f"{path}-wal")
         with reporting(path):
+            with closing(connect(path, "ro")) as reader:  # a writer would change the file on closing
+                check_format(reader, path)
             self.db = sqlite_utils.Database(connect(path))
             self.execute = self.db.conn.execute
             try:
-                self._check_format()
                 self.db.enable_wal()
                 self.execute("PRAGMA synchronous = FULL")
                 self.execute(f"PRAGMA journal_size_limit = {2**26}")
             except BaseException:
-                self.close()
+                self.db.close()
                 raise
-
-    def _check_format(self) -> None:
-        if self.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise Damaged(f"{self.path} is damaged, or was not written by tdstream")
-        if (version := self.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
-            raise TooNew(
-                f"{self.path} has format version {version}, but this tdstream reads up to version {FORMAT}; "
-                "upgrade tdstream"
-            )
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -109,11 +125,14 @@ class Database:
 
     def _get(self, connection: sqlite3.Connection, name: str, default: Any) -> Any:
         with reporting(self.path):
-            row = connection.execute("SELECT json FROM meta WHERE name = ?", (name,)).fetchone()
+            row = connection.execute("SELECT json, checksum FROM meta WHERE name = ?", (name,)).fetchone()
+            if row is not None and zlib.crc32(str(row[0]).encode()) != row[1]:
+                raise Damaged(f"{self.path} is damaged (its record of {name} doesn't match its checksum)")
             return default if row is None else msgspec.json.decode(row[0])
 
     def put(self, name: str, value: Any) -> None:
-        self.execute("REPLACE INTO meta VALUES (?, ?)", (name, msgspec.json.encode(value).decode()))
+        text = msgspec.json.encode(value)
+        self.execute("REPLACE INTO meta VALUES (?, ?, ?)", (name, text.decode(), zlib.crc32(text)))
 
     def close(self) -> None:
         self.db.close()

@@ -48,6 +48,7 @@ class Journal(Database):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.sound = False  # until its user says so, closing leaves the file exactly as it is
         self._reader = connect(path, "ro")
         self._reading = threading.Lock()
         self._tail: deque[_Block] = deque()  # the newest blocks, so that live learners never read the disk
@@ -146,6 +147,20 @@ class Journal(Database):
             raise Damaged(f"{self.path} is damaged (the step at position {start:,} is missing)")
         return blocks
 
+    def verify(self) -> None:
+        """Read everything, and raise Damaged unless it is as it was written."""
+        if (verdict := self.select("PRAGMA quick_check(1)")[0][0]) != "ok":
+            raise Damaged(f"{self.path} is damaged ({' '.join(verdict.split())})")
+        for (name,) in self.select("SELECT name FROM meta"):
+            self.get(name)
+        with reporting(self.path):
+            for (blob,) in self.execute(
+                "SELECT steps FROM blocks UNION ALL SELECT entry FROM state_keys "
+                "UNION ALL SELECT entry FROM action_keys UNION ALL SELECT entry FROM open_episodes "
+                "UNION ALL SELECT record FROM producers"
+            ):
+                unseal(blob)
+
     def release(self, position: int) -> None:
         """Stop holding in memory the steps before `position`."""
         with self._tail_lock:
@@ -198,20 +213,28 @@ class Journal(Database):
         excess, start = self.size() - keep_bytes, self.start
         if self._small:  # they will be written again as one
             needed_from = min(needed_from, self._small[0].stop - 1)
-        if excess <= 0:
-            return
-        with self.commit():
+        with reporting(self.path):
             for stop, size in self.execute(
                 "SELECT stop, length(steps) FROM blocks WHERE stop <= ?", (needed_from,)
             ):
                 if excess <= 0:
                     break
                 start, excess = stop, excess - size
+        if start == self.start:
+            return
+        with self.commit():
             self.execute("DELETE FROM blocks WHERE stop <= ?", (start,))
             self.put("start", start)
         self.start = start
-        with reporting(self.path):
-            self.db.conn.executescript("PRAGMA incremental_vacuum")
+        # New blocks fill the room that was freed, so pages are moved only if there is far too much.
+        if (
+            self.select("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")[0][
+                0
+            ]
+            > keep_bytes / 2
+        ):
+            with reporting(self.path):
+                self.db.conn.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint")
 
     def probe(self) -> None:
         """Raise unless the disk has room again."""
@@ -221,7 +244,9 @@ class Journal(Database):
             self.execute("DELETE FROM spare")
 
     def close(self) -> None:
-        if hasattr(self, "_reader"):
-            with self._reading:
+        # The last connection to close moves the WAL into the file, unless it is read-only.
+        with self._reading:
+            if self.sound:
                 self._reader.close()
-        super().close()
+            super().close()
+            self._reader.close()
