@@ -2,18 +2,20 @@
 
 import json
 import logging
+import math
 import secrets
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from paho.mqtt.client import MQTTMessage
 
 from tdstream.brokers import Broker
 from tdstream.link import TICK, Connection, Link
+from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput, Unavailable
 from tdstream_schemas.frames import frame
 from tdstream_schemas.topics import Topic
@@ -23,6 +25,7 @@ log = logging.getLogger("tdstream")
 _WINDOW = 8  # frames on their way at once
 _RESEND_AFTER = 1.0
 _WARN_AFTER = 5.0
+_RESEND_FOR = limits.RESEND_SECONDS - 86400  # the service forgets an idle producer a day later
 
 
 class Refused(BadInput):
@@ -41,9 +44,11 @@ class Undelivered(Unavailable):
         self.steps = steps
 
 
-class _Frame(NamedTuple):
+@dataclass(slots=True)
+class _Frame:
     body: bytes
     steps: int
+    first_sent: float = math.inf  # by the wall clock, which runs on while a machine sleeps
 
 
 class Outbox:
@@ -61,6 +66,7 @@ class Outbox:
         self._quiet_since = self._rewound_at = 0.0
         self._probing = False
         self._refusals: list[tuple[int, str]] = []
+        self._expired = 0  # steps given up on, and not yet reported
         self._notice: str | None = None
         self._obstacle: str | None = None  # what the service last said while it took nothing in
         receipts = {str(Topic(stream, "receipts", self.id)): 0}
@@ -79,7 +85,7 @@ class Outbox:
 
     @property
     def refused(self) -> bool:
-        return bool(self._refusals)
+        return bool(self._refusals or self._expired)
 
     def wait(self, most_bytes: int, timeout: float) -> None:
         """Wait until at most `most_bytes` lack a receipt, then raise any refusal not yet raised.
@@ -99,6 +105,13 @@ class Outbox:
                     log.warning("tdstream is still trying, for up to %g s: %s", timeout, self._why())
                     warned = True
                 self._changed.wait(min(TICK, timeout - waited))
+            if self._expired:
+                steps, self._expired = self._expired, 0
+                raise Undelivered(
+                    f"{steps:,} steps had no receipt for {_RESEND_FOR // 86400} days and were given up, "
+                    "since sending them again might count them twice",
+                    steps,
+                )
             refusals, self._refusals = self._refusals, []
         if refusals:
             steps = sum(count for count, _ in refusals)
@@ -114,9 +127,22 @@ class Outbox:
 
     def _transmit(self) -> None:
         if self.link.ready.is_set():
-            for body, _ in list(islice(self.frames, self._sent, _WINDOW)):
-                self.link.publish(self._topic, frame(body, self._first + self._sent, self._first))
+            self._expire()
+            for each in list(islice(self.frames, self._sent, _WINDOW)):
+                each.first_sent = min(each.first_sent, time.time())
+                self.link.publish(self._topic, frame(each.body, self._first + self._sent, self._first))
                 self._sent += 1
+
+    def _expire(self) -> None:
+        while self.frames and time.time() - self.frames[0].first_sent > _RESEND_FOR:
+            self._expired += self._pop().steps
+            self._sent = 0
+
+    def _pop(self) -> _Frame:
+        oldest = self.frames.popleft()
+        self.bytes -= len(oldest.body)
+        self._first += 1
+        return oldest
 
     def _rewind(self) -> None:
         with self._changed:
@@ -127,6 +153,7 @@ class Outbox:
     def _probe(self) -> None:
         """After a silence, send only the oldest frame again: the service may just be busy."""
         with self._changed:
+            self._transmit()  # nothing, unless frames have expired
             if self.frames and time.monotonic() - self._quiet_since > _RESEND_AFTER:
                 self._quiet_since, self._probing = time.monotonic(), True
                 self.link.publish(self._topic, frame(self.frames[0].body, self._first, self._first))
@@ -153,11 +180,9 @@ class Outbox:
                     self._rewind()
                 return
             for seq in range(self._first, self._first + done):
-                body, steps = self.frames.popleft()
-                self.bytes -= len(body)
+                steps = self._pop().steps
                 if seq in refused:
                     self._refusals.append((steps, refused[seq]))
-            self._first += done
             self._sent = 0 if self._probing else max(self._sent - done, 0)
             self._quiet_since, self._probing = time.monotonic(), False
             self._transmit()
