@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from tdstream_service.cli import stream
+from tdstream_service.cli.backup import backup
 from tdstream_service.cli.demo import demo
 from tdstream_service.cli.export import export
 from tdstream_service.cli.feed import feed
@@ -36,6 +37,6 @@ def _tdstream(
     """V(s) from a live stream of transitions. Start with `tdstream demo`."""
 
 
-for command in (demo, serve, simulate, feed, query, export, study):
+for command in (demo, serve, simulate, feed, query, export, backup, study):
     app.command()(command)
 app.add_typer(stream.app, name="stream")
