@@ -1,6 +1,9 @@
 """Real programs for tests and benchmarks to run against, on free loopback ports."""
 
+import contextlib
+import itertools
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -12,6 +15,7 @@ import httpx
 import pytest
 
 ROOT = Path(__file__).parent.parent
+_ports = itertools.cycle(random.SystemRandom().sample(range(10_000, 32_000), 22_000))
 
 
 def program(name):
@@ -21,8 +25,10 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port below those that the system gives to outgoing connections, so that it stays free in a restart."""
+    while True:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", next(_ports))) as listener:
+            return listener.getsockname()[1]
 
 
 def eventually(condition, timeout=30):
@@ -51,13 +57,19 @@ class Process:
     def is_ready(self):
         raise NotImplementedError
 
-    def start(self, wait=True):
+    def launch(self):
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=self.env)
+            return subprocess.Popen(self.command, stdout=log, stderr=log, env=self.env)
+
+    def start(self, wait=True):
+        self.process = self.launch()
         if wait:
-            eventually(lambda: self.process.poll() is not None or self.is_ready(), timeout=180)
-            assert self.process.poll() is None, self.log.read_text()
+            self.wait_until_ready()
         return self
+
+    def wait_until_ready(self):
+        eventually(lambda: self.process.poll() is not None or self.is_ready(), timeout=180)
+        assert self.process.poll() is None, self.log.read_text()
 
     def kill(self):
         self.process.kill()
@@ -105,3 +117,26 @@ class Service(Process):
             return httpx.get(f"{self.url}/healthz", verify=False, trust_env=False, timeout=1).is_success
         except httpx.TransportError:
             return False
+
+
+class Nats(Process):
+    """The node `index` of a NATS cluster whose nodes meet on the ports `routes`, with an MQTT listener."""
+
+    def __init__(self, folder, index, routes):
+        folder.mkdir(parents=True)
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        peers = ", ".join(f'"nats://127.0.0.1:{port}"' for port in routes)
+        (folder / "nats.conf").write_text(
+            f"""
+            server_name: node{index}
+            listen: 127.0.0.1:{free_port()}
+            jetstream {{ store_dir: "{folder}" }}
+            cluster {{ name: brokers, listen: 127.0.0.1:{routes[index]}, routes: [{peers}] }}
+            mqtt {{ listen: 127.0.0.1:{self.port} }}
+            """
+        )
+        super().__init__([program("nats-server"), "-c", folder / "nats.conf"], folder / "log")
+
+    def is_ready(self):
+        return listening(self.port)
