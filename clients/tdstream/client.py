@@ -1,12 +1,12 @@
 """Clients of the HTTP API: ask for values, and manage streams."""
 
-import json
 import os
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Mapping
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 
 import httpx
+import msgspec
 
 from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput, Conflict, NotFound, TdstreamError, Unavailable
@@ -40,7 +40,7 @@ def _path(stream: str, rest: str = "") -> str:
 
 
 def _json(method: str, path: str, body: Any = None) -> _Call[Any]:
-    return (yield _Request(method, path, body)).json()
+    return msgspec.json.decode((yield _Request(method, path, body)).content)
 
 
 def _keys(states: Iterable[Any]) -> list[str]:
@@ -169,7 +169,7 @@ class _Base:
         method, path, body = request
         headers = {}
         if body is not None and not isinstance(body, bytes):
-            body, headers = json.dumps(body, default=_listed).encode(), {"Content-Type": "application/json"}
+            body, headers = msgspec.json.encode(body, enc_hook=_listed), {"Content-Type": "application/json"}
         try:
             return self._http.build_request(method, self.url + path, content=body, headers=headers)
         except httpx.InvalidURL as error:

@@ -1,0 +1,146 @@
+"""The alternatives that tdstream is measured against, each given the same steps."""
+
+import json
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+import redis
+import sqlite_utils
+from fastapi import FastAPI
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from benchmarks.obvious import TOPIC
+from benchmarks.workloads import ALPHA, GAMMA
+from tests.programs import Process, free_port, listening, program
+
+# The whole batch arrives as one JSON argument, and each state is read and written once.
+TD0 = f"""
+local steps, values = cjson.decode(ARGV[1]), {{}}
+local function value(state)
+  values[state] = values[state] or tonumber(redis.call('HGET', KEYS[1], state)) or 0
+  return values[state]
+end
+for _, step in ipairs(steps) do
+  local target, old = step[3] + (step[5] and 0 or {GAMMA} * value(step[4])), value(step[1])
+  values[step[1]] = old + {ALPHA} * (target - old)
+end
+for state, v in pairs(values) do redis.call('HSET', KEYS[1], state, string.format('%.17g', v)) end
+"""
+
+empty_app = FastAPI()
+
+
+@empty_app.get("/")
+async def nothing():
+    return {}
+
+
+@contextmanager
+def publisher(port):
+    """A function that publishes at QoS 1 with paho, as an agent without tdstream's client would."""
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.max_inflight_messages_set(1000)
+    client.connect("127.0.0.1", port)
+    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    client.loop_start()
+
+    def publish_all(topic, bodies):
+        for count, body in enumerate(bodies):
+            sent = client.publish(topic, json.dumps(body), qos=1)
+            if count % 1000 == 0:  # paho has only 65,535 message ids
+                sent.wait_for_publish()
+
+    yield publish_all
+    client.disconnect()
+    client.loop_stop()
+
+
+def obvious_rate(broker, folder, work):
+    path = folder / f"obvious-{time.monotonic_ns()}.db"
+    command = [sys.executable, "-m", "benchmarks.obvious", str(broker.port), str(path), str(work.steps)]
+    objects = work.objects
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+        publisher(broker.port) as publish,
+    ):
+        assert server.stdout.readline() == "ready\n"
+        began = time.perf_counter()
+        publish(TOPIC, objects)
+        assert server.stdout.readline() == "done\n"
+        took = time.perf_counter() - began
+    work.check_td0({row["state"]: row["value"] for row in sqlite_utils.Database(path)["state_values"].rows})
+    return work.steps / took
+
+
+class _Listener(Process):
+    def is_ready(self):
+        return listening(self.port)
+
+
+class Redis(_Listener):
+    """Redis with every write on disk before its reply."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+        command = [
+            program("redis-server"),
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            self.port,
+            "--dir",
+            folder,
+            *durable,
+        ]
+        super().__init__(command, folder / "redis.log")
+        self.client = redis.Redis("127.0.0.1", self.port, protocol=2)
+        self.td0 = self.client.register_script(TD0)
+
+    def rate(self, work, batch):
+        self.client.delete("values")
+        rows = work.rows
+        began = time.perf_counter()
+        for start in range(0, work.steps, batch):
+            self.td0(["values"], [json.dumps(rows[start : start + batch])])
+        took = time.perf_counter() - began
+        work.check_td0({int(state): float(value) for state, value in self.client.hgetall("values").items()})
+        return work.steps / took
+
+    def write_and_read_seconds(self, times):
+        def once(n):
+            self.td0(["one"], [json.dumps([[n, 0, 1.0, 0, True]])])
+            assert self.client.hget("one", n) is not None
+
+        return statistics.median(timings(once, times))
+
+
+class EmptyRoute(_Listener):
+    def __init__(self, folder):
+        self.port = free_port()
+        command = [sys.executable, "-m", "uvicorn", "benchmarks.peers:empty_app", "--no-access-log"]
+        super().__init__([*command, "--port", self.port], folder / "empty.log")
+
+    def seconds(self, times):
+        with httpx.Client(verify=False, trust_env=False) as http:
+            return statistics.median(
+                timings(lambda _: http.get(f"http://127.0.0.1:{self.port}/").json(), times)
+            )
+
+
+def timings(call, times, pause=0.0):
+    """The seconds that each of `call(0)`, `call(1)`... takes."""
+    took = []
+    for n in range(times):
+        began = time.perf_counter()
+        call(n)
+        took.append(time.perf_counter() - began)
+        if pause:
+            time.sleep(pause)
+    return took
