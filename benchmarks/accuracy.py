@@ -63,6 +63,17 @@ def trial(name: str, gamma: float, size: int, seeds: int) -> Trial:
     )
 
 
+def crowd(name: str, gamma: float, agents: int, seeds: int) -> Trial:
+    """The larger size of steps, shared among agents that move in turn."""
+    task, size, samples = make_task(name), SIZES[-1], []
+    slot = np.arange(size, dtype=np.int32) % agents
+    for seed in range(FIRST_SEED, FIRST_SEED + seeds):
+        walks = [steps_of(task.sample(size // agents, [seed, agent]))[:6] for agent in range(agents)]
+        columns = [np.column_stack(column).ravel() for column in zip(*walks, strict=True)]
+        samples.append(Steps(*columns, task.states, agents)._replace(slot=slot))
+    return Trial(gamma, task.exact(gamma), samples)
+
+
 def error(settings: LearnerSettings, trial: Trial) -> float:
     """A visited state that has no estimate, as when no episode has ended, counts as `initial`."""
     errors = []
@@ -106,12 +117,27 @@ def report(title: str, tasks: dict[str, float], seeds: int) -> dict[str, float]:
     return means
 
 
+def report_crowds(seeds: int) -> None:
+    """Constant step sizes are too slow to search with many agents, so batch_td is the measure here."""
+    print("\nThe held-out tasks with interleaved agents, as multiples of batch_td's error (geometric mean)")
+    for agents in 1, 10, 100:
+        trials = [crowd(task, gamma, agents, seeds) for task, gamma in HELD_OUT.items()]
+        means = {
+            name: geometric_mean(error(settings, runs) for runs in trials)
+            for name, settings in DEFAULTS.items()
+        }
+        print(
+            f"{agents}:", ", ".join(f"{name} {mean / means['batch_td']:.2f}" for name, mean in means.items())
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=10)
     seeds = parser.parse_args().seeds
     report("The tasks on which the schedule was chosen", TUNING, seeds)
-    means = report("The other tasks", HELD_OUT, seeds)
+    means = report("The held-out tasks", HELD_OUT, seeds)
+    report_crowds(seeds)
     print()
     for name, target in TARGETS.items():
         print(f"{name}: {means[name]:.2f}, target {target}: {'met' if means[name] <= target else 'NOT met'}")

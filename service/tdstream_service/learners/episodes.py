@@ -5,7 +5,7 @@ import numpy as np
 from tdstream_service.learners.compiled import inlined
 from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Steps
-from tdstream_service.learners.trails import TrailLearner, Trails, append, has_room
+from tdstream_service.learners.trails import TrailLearner, Trails, has_room
 
 # `target` is a step's reward until `to_returns` makes it the step's return.
 STEP = record(target=np.float64, state=np.int32, bootstrap=np.float32)
@@ -18,17 +18,28 @@ def hold(steps: Steps, start: int, trails: Trails) -> tuple[int, int]:
     Returns the next step to hold and the slot of that episode, which the caller must clear;
     or NONE for the slot, if the steps or the room ran out first.
     """
-    for i in range(max(start, 0), len(steps.state)):
-        slot = at(trails.slots, steps.slot[i])
+    i = start
+    while i < len(steps.state):
+        slot_id = steps.slot[i]
+        slot = at(trails.slots, slot_id)
         if steps.flags[i] & CUT and slot.end > slot.first:
-            return i, steps.slot[i]
+            return i, slot_id
         if not has_room(trails, slot):
             return i, NONE
-        append(trails, slot, steps.state[i]).target = steps.reward[i]
-        slot.next_state = steps.next_state[i]
-        if steps.flags[i] & ENDS:
-            return i + 1, steps.slot[i]
-    return len(steps.state), NONE
+        # Copy the run of this episode's steps that starts here, as far as there is room.
+        end, stop = slot.end, min(len(steps.state), i + slot.limit - slot.end)
+        while True:
+            step = at(trails.entries, end)
+            step.state, step.target = at(steps.state, i), at(steps.reward, i)
+            i, end = i + 1, end + 1
+            ended = at(steps.flags, i - 1) & ENDS
+            if ended or i == stop or at(steps.slot, i) != slot_id or at(steps.flags, i) & CUT:
+                break
+        trails.use[0].live += end - slot.end
+        slot.end, slot.next_state = end, steps.next_state[i - 1]
+        if ended:
+            return i, slot_id
+    return i, NONE
 
 
 @inlined

@@ -181,12 +181,13 @@ def dutch_auto(steps, settings, gamma):
         terminated.append(next_state is None)
         next_value = 0.0 if next_state is None else average(visits[next_state], settings.initial)
         lambda_, seen = settings.lambda_, len(visits[next_state])
-        if lambda_ == "auto":
-            least = max(0.5, 1 - 50 * (1 - gamma + sum(terminated) / len(terminated)))
-            lambda_ = least + (1 - least) * 1000 / (1000 + seen)
-        visits[state].append(Visit(reward, next_value, 30 / (30 + len(visits[state])), lambda_))
-
         own = trajectories[slot]
+        ending = 1 - gamma + sum(terminated) / len(terminated)
+        c = 30 + min(3 * (len(trajectories) - 1), 10 / ending if ending else np.inf)
+        if lambda_ == "auto":
+            least = max(0.5, 1 - 50 * ending)
+            lambda_ = least + (1 - least) * 1000 / (1000 + seen * 30 / c)
+        visits[state].append(Visit(reward, next_value, c / (c + len(visits[state])), lambda_))
         own.trail.append(visits[state][-1])
         own.age += 1
         depth = max(4, *(2 * 4**k for k in range(12) if own.age % 4**k == 0))

@@ -1,4 +1,3 @@
-import math
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -6,7 +5,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tdstream_service.learners.steps import NONE
-from tdstream_service.learners.td_lambda_auto import FIRST_SCALE, PACE
 from tests.service.learners.literal import events, literal_values
 from tests.service.learners.streams import all_values, columns, resumed, settings_of, taught, wandering
 
@@ -94,9 +92,19 @@ def test_auto_follows_its_definition_as_visits_mount_and_traces_fade(gamma):
     assert_allclose(all_values(taught(steps, gamma, kind="td_lambda"), 2), expected, rtol=1e-9)
 
 
-def test_autos_running_product_lasts_for_any_count_of_visits():
-    visits = 2**63  # Π(1 − α) = 1 / C(n + c − 1, c)
-    assert math.log(FIRST_SCALE) - math.log(math.comb(visits + int(PACE) - 1, int(PACE))) > math.log(1e-290)
+def test_auto_keeps_each_visits_share_when_its_running_product_is_rescaled():
+    steps = wandering(seed=3, size=2000, states=2, agents=100, ending=0.0)
+    learner = taught(steps, 0.99, kind="td_lambda")
+    assert learner.dump()["table"].view(learner.ROW)["epoch"].max() >= 2
+    expected = literal_values(steps, settings_of({"kind": "td_lambda"}), 0.99)
+    assert_allclose(all_values(learner, 2), expected, rtol=1e-9)
+
+
+def test_by_default_many_agents_on_a_task_without_end_reach_its_value():
+    agents = 1000
+    state = np.random.default_rng(0).integers(100, size=201 * agents)
+    steps = columns(state[:-agents], 1, state[agents:], np.arange(200 * agents) % agents)
+    assert_allclose(all_values(taught(steps, 0.99, kind="td_lambda"), 100), 100, rtol=0.01)
 
 
 def test_by_default_states_met_for_the_first_time_pass_on_all_the_credit():

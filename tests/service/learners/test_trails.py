@@ -59,7 +59,7 @@ def test_an_online_learners_memory_is_bounded_on_a_task_without_end(settings):
     assert dumped_bytes(taught(columns(state[:-1], 1, state[1:]), 0.9, **settings)) < 200_000
 
 
-def test_the_default_online_and_episodic_learners_take_108_bytes_a_state():
+def test_the_default_online_and_episodic_learners_take_112_bytes_a_state():
     steps = columns([10**5], 1, NONE)
     total = sum(dumped_bytes(taught(steps, 0.99, kind=kind)) for kind in ("td_lambda", "td0", "mc"))
-    assert total / steps.states == pytest.approx(108, abs=0.1)
+    assert total / steps.states == pytest.approx(112, abs=0.1)
