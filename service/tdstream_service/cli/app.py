@@ -7,6 +7,7 @@ import typer
 from tdstream_service.cli import stream
 from tdstream_service.cli.backup import backup
 from tdstream_service.cli.demo import demo
+from tdstream_service.cli.evaluate import evaluate
 from tdstream_service.cli.export import export
 from tdstream_service.cli.feed import feed
 from tdstream_service.cli.query import query
@@ -37,6 +38,6 @@ def _tdstream(
     """V(s) from a live stream of transitions. Start with `tdstream demo`."""
 
 
-for command in (demo, serve, simulate, feed, query, export, backup, study):
+for command in (demo, serve, simulate, feed, query, evaluate, export, backup, study):
     app.command()(command)
 app.add_typer(stream.app, name="stream")

@@ -23,6 +23,10 @@ _WORKERS = ("online", "episodic", "batch")
 _LAG = 2**17  # steps that the intake may run ahead of a learner
 _SOLVING_SHARE = 0.04  # of the time, unless a query is waiting; then half
 _LEAST_REST = 0.1
+# Waking a worker costs as much as thousands of steps. So after some work it lets more gather, for
+# this long or until there are this many, unless a query is waiting.
+_GATHER_SECONDS = 0.02
+_GATHER_STEPS = 2**14
 
 
 class Crew:
@@ -46,6 +50,7 @@ class Crew:
         self._allowance: WeakKeyDictionary[Follower[Any], tuple[int, float]] = WeakKeyDictionary()
         self._progress = threading.Condition()
         self._stopping = False
+        self._gathering: dict[str, int] = {}  # worker → the head that it has reached
         self._bells = {name: threading.Event() for name in (*_WORKERS, "solver")}
         self._threads = [
             threading.Thread(target=self._work, args=(w,), name=w, daemon=True) for w in _WORKERS
@@ -62,7 +67,8 @@ class Crew:
             self._bells["solver"].set()
         self._committed, self._head = committed, committed.counts["transitions"]
         for worker in _WORKERS:
-            self._bells[worker].set()
+            if self._head - self._gathering.get(worker, -_GATHER_STEPS) >= _GATHER_STEPS:
+                self._bells[worker].set()
 
     def has_room(self, timeout: float) -> bool:
         with self._progress:
@@ -103,6 +109,7 @@ class Crew:
             return True
         with self._progress:
             for follower in waited_for:
+                self._bells[follower.fold.worker].set()
                 if follower.solves and hurry:
                     self._wanted[follower] = max(self._wanted.get(follower, 0), position)
                     self._bells["solver"].set()
@@ -123,9 +130,10 @@ class Crew:
                 self._save(follower)
 
     def _work(self, worker: str) -> None:
-        bell = self._bells[worker]
+        bell, rested_at = self._bells[worker], -1
         while True:
             bell.clear()
+            self._gathering.pop(worker, None)  # before reading the head, so that no commit goes unrung
             if self._stopping:
                 return
             head = self._head
@@ -140,7 +148,11 @@ class Crew:
                     self._save(follower)
             if not any(follower.has_work(head) for follower in mine):
                 self._journal.release(min(follower.cursor for follower in self.roster.followers))
-                _sleep(bell, min(map(self._keeper.due_at, mine), default=math.inf))
+                if head > rested_at:
+                    self._gathering[worker] = rested_at = head
+                    bell.wait(_GATHER_SECONDS)
+                else:
+                    _sleep(bell, min(map(self._keeper.due_at, mine), default=math.inf))
 
     def _save(self, follower: Follower[Any]) -> None:
         self._guarded(follower, self._keeper.save, follower, [each.name for each in self.roster.followers])
