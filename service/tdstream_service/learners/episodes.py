@@ -5,18 +5,18 @@ import numpy as np
 from tdstream_service.learners.compiled import inlined
 from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Steps
-from tdstream_service.learners.trails import TrailLearner, Trails, has_room
+from tdstream_service.learners.trails import TrailLearner, Trails, clear, has_room
 
-# `target` is a step's reward until `to_returns` makes it the step's return.
+# `target` is a step's reward until `_to_returns` makes it the step's return.
 STEP = record(target=np.float64, state=np.int32, bootstrap=np.float32)
 
 
 @inlined
-def hold(steps: Steps, start: int, trails: Trails) -> tuple[int, int]:
+def _hold(steps: Steps, start: int, trails: Trails) -> tuple[int, int]:
     """Hold the steps from `start` on until an episode ends.
 
-    Returns the next step to hold and the slot of that episode, which the caller must clear;
-    or NONE for the slot, if the steps or the room ran out first.
+    Returns the next step to hold and the slot of that episode; or NONE
+    for the slot, if the steps or the room ran out first.
     """
     i = start
     while i < len(steps.state):
@@ -43,7 +43,7 @@ def hold(steps: Steps, start: int, trails: Trails) -> tuple[int, int]:
 
 
 @inlined
-def to_returns(trail: Records, last_state: int, table: Records, gamma: float, lambda_: float) -> None:
+def _to_returns(trail: Records, last_state: int, table: Records, gamma: float, lambda_: float) -> None:
     """Turn rewards into λ-returns, G = r + γ((1 − λ)V(s') + λG'), noting the weight of estimates in each.
 
     `last_state` follows the last step: a truncated return is completed with its value.
@@ -57,6 +57,24 @@ def to_returns(trail: Records, last_state: int, table: Records, gamma: float, la
         step.target = target = step.target + direct * next_value + onward * target
         step.bootstrap = bootstrap = direct * next_weight + onward * bootstrap
         next_value, next_weight = at(table, step.state).value, 1.0
+
+
+@inlined
+def next_episode(
+    steps: Steps, start: int, table: Records, trails: Trails, gamma: float, lambda_: float
+) -> tuple[int, Records]:
+    """The step to go on from, and the next episode to end, with its λ-returns; empty if none ends.
+
+    The episode's room is free again, so use it before the next call.
+    """
+    done, ended = _hold(steps, start, trails)
+    if ended == NONE:
+        return done, trails.entries[:0]
+    slot = trails.slots[ended]
+    episode = trails.entries[slot.first : slot.end]
+    _to_returns(episode, slot.next_state, table, gamma, lambda_)
+    clear(trails, slot)
+    return done, episode
 
 
 class EpisodicLearner(TrailLearner):

@@ -7,26 +7,22 @@ import numpy as np
 
 from tdstream_schemas.settings import LambdaReturnSettings
 from tdstream_service.learners.compiled import in_place
-from tdstream_service.learners.episodes import EpisodicLearner, hold, to_returns
+from tdstream_service.learners.episodes import EpisodicLearner, next_episode
 from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.step_size import alpha_code, move
-from tdstream_service.learners.steps import NONE, Steps
-from tdstream_service.learners.trails import Trails, clear
+from tdstream_service.learners.steps import Steps
+from tdstream_service.learners.trails import Trails
 
 
 @in_place
 def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, lambda_: float, alpha: float) -> int:
     done = 0
     while True:
-        done, ended = hold(steps, done, trails)
-        if ended == NONE:
+        done, episode = next_episode(steps, done, table, trails, gamma, lambda_)
+        if len(episode) == 0:
             return done
-        slot = trails.slots[ended]
-        episode = trails.entries[slot.first : slot.end]
-        to_returns(episode, slot.next_state, table, gamma, lambda_)
         for step in episode:
             move(at(table, step.state), step.target, step.bootstrap, alpha)
-        clear(trails, slot)
 
 
 class LambdaReturn(EpisodicLearner):

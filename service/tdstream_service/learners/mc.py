@@ -6,11 +6,11 @@ import numpy as np
 
 from tdstream_schemas.settings import MonteCarloSettings
 from tdstream_service.learners.compiled import in_place, inlined
-from tdstream_service.learners.episodes import EpisodicLearner, hold, to_returns
+from tdstream_service.learners.episodes import EpisodicLearner, next_episode
 from tdstream_service.learners.growth import Records, at, record
 from tdstream_service.learners.step_size import MEAN, alpha_code, move
-from tdstream_service.learners.steps import NONE, Floats, Ids, Steps
-from tdstream_service.learners.trails import Trails, clear
+from tdstream_service.learners.steps import Floats, Ids, Steps
+from tdstream_service.learners.trails import Trails
 
 # A mean is close enough to normal, and unbiased enough, for a standard error within these.
 FEWEST_RETURNS = 100
@@ -31,12 +31,9 @@ def _note_spread(row: Records, target: float) -> None:
 def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: float, every: bool) -> int:
     done = 0
     while True:
-        done, ended = hold(steps, done, trails)
-        if ended == NONE:
+        done, episode = next_episode(steps, done, table, trails, gamma, 1.0)
+        if len(episode) == 0:
             return done
-        slot = trails.slots[ended]
-        episode = trails.entries[slot.first : slot.end]
-        to_returns(episode, slot.next_state, table, gamma, 1.0)
         for k in range(len(episode) - 1, -1, -1):
             table[episode[k].state].first_visit = k
         for k in range(len(episode)):
@@ -45,7 +42,6 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: fl
             if every or row.first_visit == k:
                 _note_spread(row, step.target)
                 move(row, step.target, step.bootstrap, alpha)
-        clear(trails, slot)
 
 
 def _standard_errors(rows: Records) -> Floats:
