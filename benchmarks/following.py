@@ -92,7 +92,7 @@ def steady(runs: int, steps: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=5, help="runs of each changing stream")
-    parser.add_argument("--runs", type=int, default=30, help="runs of each steady stream")
+    parser.add_argument("--runs", type=int, default=10, help="runs of each steady stream")
     parser.add_argument("--steps", type=int, default=100_000, help="in a steady run")
     options = parser.parse_args()
     if options.seeds:

@@ -11,7 +11,8 @@ from tdstream_service.learners.multigrid import Solver
 from tdstream_service.learners.steps import NONE, Counts, Floats, Ids
 
 PRECISION = 1e-12  # of a value, as a share of the largest
-REFINEMENTS = 8
+SLACK = 100  # how far rounding may keep a value from that
+REFINEMENTS = 6
 
 
 class Chain(NamedTuple):
@@ -46,11 +47,7 @@ def solve_chain(
     starts, order = grouped(state, states)
     visits = sums(state, count, states)
     graph = Matrix(starts, next_state[order], gamma * count[order], (1 - gamma) * visits)
-    trapped = np.zeros(states, np.bool_)
-    if gamma == 1:
-        trapped = _trapped(
-            graph.merged(_numbering(where(visits > 0), states), np.count_nonzero(visits)), visits
-        )
+    trapped = _trapped(graph, where(visits > 0)) if gamma == 1 else np.zeros(states, np.bool_)
     wanted = (visits > 0) & ~trapped
     solved = graph.reached(where(wanted))
     solved = solved[wanted[solved]]
@@ -61,11 +58,10 @@ def solve_chain(
     values = np.append(np.where(visits > 0, 0.0, initial), 0.0)
     known = edges.tally[:, REWARD] + gamma * values[next_state] if initial else edges.tally[:, REWARD]
     b = sums(state, count * known, states)[solved]
+    x = np.zeros(states)
     if guess is not None:
-        values[: len(guess) - 1] = np.where(
-            wanted[: len(guess) - 1], np.nan_to_num(guess[:-1]), values[: len(guess) - 1]
-        )
-    values[solved] = _refined(matrix, b, values[solved], visits[solved], precision)
+        x[: len(guess)] = np.nan_to_num(guess)
+    values[solved] = _refined(matrix, b, x[solved], visits[solved], precision)
     values[:-1][trapped] = np.nan
     return Chain(gamma, edges, starts, order, visits, values, trapped, row, matrix)
 
@@ -76,13 +72,14 @@ def _numbering(chosen: Ids, states: int) -> Ids:
     return number
 
 
-def _trapped(matrix: Matrix, visits: Floats) -> NDArray[np.bool_]:
-    """The states that can reach one from which nothing leaks. `matrix` has a row for each visited state."""
+def _trapped(graph: Matrix, visited: Ids) -> NDArray[np.bool_]:
+    """The states that can reach one from which nothing leaks."""
+    matrix = graph.merged(_numbering(visited, graph.size), len(visited))
     backward = matrix.transposed()
     closed = np.ones(matrix.size, np.bool_)
     closed[backward.reached(where(matrix.leak > 0))] = False
-    trapped = np.zeros(len(visits), np.bool_)
-    trapped[where(visits > 0)[backward.reached(where(closed))]] = True
+    trapped = np.zeros(graph.size, np.bool_)
+    trapped[visited[backward.reached(where(closed))]] = True
     return trapped
 
 
@@ -109,14 +106,16 @@ def _refined(matrix: Matrix, b: Floats, x: Floats, visits: Floats, precision: fl
         correction, converged = solver.solve(
             residual, max(allowed / horizon / 2, 1e-9 * errors.max()) * visits
         )
-        x += correction
+        if converged or np.abs(residual - solver.times(correction)).max() < np.abs(residual).max():
+            x += correction
         if converged and np.abs(correction).max() <= allowed:
             break
     else:
-        doubtful |= ~(np.abs(b - solver.times(x)) / visits * horizon <= 100 * allowed)
+        if not (converged and np.abs(correction).max() <= SLACK * allowed):
+            doubtful |= ~(np.abs(b - solver.times(x)) / visits * horizon <= SLACK * allowed)
     if doubtful.any():
         x[matrix.transposed().reached(where(doubtful))] = np.nan
-    return x * float(unit)
+    return np.asarray(x * unit)
 
 
 def _horizon(solver: Solver, visits: Floats) -> tuple[float, NDArray[np.bool_]]:

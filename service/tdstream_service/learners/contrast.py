@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdstream_service.learners.chain import solve_chain
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place
 from tdstream_service.learners.counts import COUNT, NEXT, REWARD, STATE, Edges, joined
 from tdstream_service.learners.graph import grouped, sums
 from tdstream_service.learners.steps import NONE, Counts, Floats, Ids
@@ -26,7 +26,7 @@ class Cells(NamedTuple):
 
     starts: Counts  # a state's cells are starts[k]:starts[k + 1], oldest first
     period: Ids
-    count: Floats
+    visits: Floats
     error: Floats  # the sum, measured from the state's mean
 
 
@@ -56,7 +56,7 @@ class Contrast:
 
         def by_side(terms: Floats) -> Floats:
             after, before = ((terms * side).sum(axis=2, keepdims=True) for side in (recent, ~recent))
-            return np.where(recent, after, before)
+            return np.asarray(np.where(recent, after, before))
 
         with np.errstate(invalid="ignore", divide="ignore"):
             # What is left of each period's score when its side's shift is taken out is noise.
@@ -104,7 +104,7 @@ def _renumbered(edges: Edges) -> tuple[Edges, int]:
     return edges, len(present)
 
 
-@kernel
+@in_place
 def _gather(starts: Counts, order: Ids, period: Ids, tally: Floats, targets: Floats, cells: Cells) -> int:
     """Fill `cells` from edges grouped by state; return the number of states kept."""
     kept = 0
@@ -119,14 +119,14 @@ def _gather(starts: Counts, order: Ids, period: Ids, tally: Floats, targets: Flo
         for place in range(starts[state], starts[state + 1]):
             edge = order[place]
             if size == first or cells.period[size - 1] != period[edge]:
-                cells.period[size], cells.count[size], cells.error[size] = period[edge], 0.0, 0.0
+                cells.period[size], cells.visits[size], cells.error[size] = period[edge], 0.0, 0.0
                 size += 1
-            cells.count[size - 1] += tally[edge, COUNT]
+            cells.visits[size - 1] += tally[edge, COUNT]
             cells.error[size - 1] += tally[edge, COUNT] * (targets[edge] - mean)
         varies = False
         for cell in range(first, size):
             varies |= (
-                abs(cells.error[cell]) > (1e-11 * largest + 1e-50) * cells.count[cell]
+                abs(cells.error[cell]) > (1e-11 * largest + 1e-50) * cells.visits[cell]
             )  # beyond rounding
         if varies:
             kept += 1
@@ -134,7 +134,7 @@ def _gather(starts: Counts, order: Ids, period: Ids, tally: Floats, targets: Flo
     return kept
 
 
-@kernel
+@in_place
 def _score(
     cells: Cells, splits: Ids, scores: Floats, variances: Floats, chance: Floats, hidden: Floats
 ) -> None:
@@ -159,7 +159,7 @@ def _score(
                 after -= count[edge]
                 shift -= error[edge]
                 edge += 1
-            if edge == first or edge == stop:
+            if not first < edge < stop:
                 continue
             p = after / visits
             scale = 1 / (p * (1 - p) * visits * spread)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tdstream_service.learners.compiled import in_place, inlined
+from tdstream_service.learners.prefetch import AHEAD, fetch
 from tdstream_service.learners.steps import Floats, Ids, Steps
 
 STATE, ACTION, NEXT = range(3)
 COUNT, REWARD = range(2)
 VISITS, SQUARES, FOURTHS = range(3)
+CACHED = 10_000  # beyond this many edges, rows are worth fetching ahead
 
 
 class Edges(NamedTuple):
@@ -65,26 +67,33 @@ def combined(parts: Sequence[Edges]) -> Edges:
 
 
 @inlined
+def _home(index: Ids, state: int, action: int, next_state: int) -> int:
+    mixed = state * 0x2545F4914F6CDD1D + action * 0x1B03738712FAD5C9 + next_state * 0x369DEA0F31A53F85
+    return (((mixed ^ (mixed >> 32)) * 0x2545F4914F6CDD1D) >> 32) & (len(index) - 1)
+
+
+@inlined
 def _place(keys: Ids, index: Ids, state: int, action: int, next_state: int) -> int:
     """Where in `index` this edge's row number + 1 is, or the 0 where it would go."""
-    mixed = state * 0x2545F4914F6CDD1D + action * 0x1B03738712FAD5C9 + next_state * 0x369DEA0F31A53F85
-    place = ((mixed ^ (mixed >> 32)) * 0x2545F4914F6CDD1D) >> 32
+    place = _home(index, state, action, next_state)
     while True:
-        place &= len(index) - 1
         edge = index[place] - 1
-        if edge < 0 or (keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT]) == (
-            state,
-            action,
-            next_state,
-        ):
+        if edge < 0:
             return place
-        place += 1
+        if keys[edge, STATE] == state and keys[edge, NEXT] == next_state and keys[edge, ACTION] == action:
+            return place
+        place = (place + 1) & (len(index) - 1)
 
 
 @in_place
 def _reindex(keys: Ids, size: int, index: Ids) -> None:
     for edge in range(size):
-        index[_place(keys, index, keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT])] = edge + 1
+        later = min(edge + 2 * AHEAD, size - 1)
+        fetch(index, _home(index, keys[later, STATE], keys[later, ACTION], keys[later, NEXT]))
+        place = _home(index, keys[edge, STATE], keys[edge, ACTION], keys[edge, NEXT])
+        while index[place]:  # no two rows are alike, so there are no keys to compare
+            place = (place + 1) & (len(index) - 1)
+        index[place] = edge + 1
 
 
 @in_place
@@ -123,6 +132,13 @@ def _count(
     for step in range(first, len(state)):
         if size == len(keys):
             return step, size
+        if size > CACHED and step + 2 * AHEAD < len(state):
+            near, far = step + AHEAD, step + 2 * AHEAD
+            fetch(index, _home(index, state[far], action[far], next_state[far]))
+            likely = index[_home(index, state[near], action[near], next_state[near])] - 1
+            fetch(keys, 3 * likely)
+            fetch(tally, 2 * likely)
+            fetch(by_state, 3 * state[near])
         s, a, after = state[step], action[step], next_state[step]
         place = _place(keys, index, s, a, after)
         edge = index[place] - 1

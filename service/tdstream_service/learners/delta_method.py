@@ -9,11 +9,11 @@ import numpy as np
 
 from tdstream_service.learners.chain import Chain
 from tdstream_service.learners.counts import COUNT, FOURTHS, NEXT, SQUARES, STATE
-from tdstream_service.learners.graph import sums, where
+from tdstream_service.learners.graph import grouped, sums
 from tdstream_service.learners.multigrid import Solver
-from tdstream_service.learners.steps import NONE, Floats, Ids
+from tdstream_service.learners.steps import Floats, Ids
 
-MIN_VISITS = 30
+MIN_VISITS = 30  # not counting returns to the state within its horizon, which leaves 1 / u(s)
 MIN_EVENTS = 20  # the effective number of steps behind a variance, (Σψ²)² / Σψ⁴ for influences ψ
 MAX_GUESSED = 0.01  # the weight of states never left, which count as `initial`
 
@@ -29,8 +29,7 @@ def standard_errors(chain: Chain, by_state: Floats, states: Ids) -> Floats:
     ]
     if not asked:
         return errors
-    solved = where(chain.row != NONE)
-    solved[chain.row[solved]] = solved.copy()
+    _, solved = grouped(chain.row, chain.matrix.size)  # the state of each row
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         squares, fourths, guessed = (moment[solved] for moment in _moments(chain, by_state))
         solver = Solver(chain.matrix.transposed())
@@ -42,7 +41,8 @@ def standard_errors(chain: Chain, by_state: Floats, states: Ids) -> Floats:
             u, converged = solver.solve(start, tolerance)
             variance = (u**2 * squares).sum()
             events = variance**2 / (u**4 * fourths).sum()
-            if converged and events >= MIN_EVENTS and (u * guessed).sum() <= MAX_GUESSED:
+            enough = events >= MIN_EVENTS and u[chain.row[state]] * MIN_VISITS <= 1
+            if converged and enough and (u * guessed).sum() <= MAX_GUESSED:
                 errors[place] = np.sqrt(variance)
     return errors
 

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place
 from tdstream_service.learners.steps import NONE, Counts, Floats, Ids
 
 
@@ -63,18 +64,18 @@ def grouped(label: Ids, size: int) -> tuple[Counts, Ids]:
     return starts[:-1], order[: starts[-1]]
 
 
-def where(mask: np.typing.NDArray[np.bool_]) -> Ids:
+def where(mask: NDArray[np.bool_]) -> Ids:
     return np.flatnonzero(mask).astype(np.int32)
 
 
-@kernel
+@in_place
 def _add(label: Ids, terms: Floats, total: Floats) -> None:
     for place in range(len(label)):
         if label[place] != NONE:
             total[label[place]] += terms[place]
 
 
-@kernel
+@in_place
 def _group(label: Ids, starts: Counts, order: Ids) -> None:
     for place in range(len(label)):
         if label[place] != NONE:
@@ -87,7 +88,7 @@ def _group(label: Ids, starts: Counts, order: Ids) -> None:
             starts[label[place] + 1] += 1
 
 
-@kernel
+@in_place
 def _merge(matrix: Matrix, label: Ids, groups: Counts, members: Ids, latest: Counts, out: Matrix) -> None:
     """`latest` holds each column's last entry in `out`, which tells whether this row has one yet."""
     starts, column, weight, leak = matrix
@@ -109,7 +110,7 @@ def _merge(matrix: Matrix, label: Ids, groups: Counts, members: Ids, latest: Cou
         out_starts[i + 1] = size
 
 
-@kernel
+@in_place
 def _postorder(starts: Counts, column: Ids, roots: Ids, cursor: Counts, stack: Ids, found: Ids) -> int:
     """`cursor` is -1 for a row not yet met, then the next of its entries to follow."""
     size = 0

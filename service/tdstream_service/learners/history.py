@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tdstream_service.learners.base import Arrays
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place
 from tdstream_service.learners.counts import COUNT, NEXT, REWARD, STATE, Edges, combined, joined
 from tdstream_service.learners.growth import grown
 from tdstream_service.learners.steps import CUT, ENDS, Counts, Flags, Floats, Ids, Steps
@@ -114,7 +114,7 @@ def _pooled(older: Edges, newer: Edges) -> Edges:
     return both if len(both.keys) <= ROWS else newer
 
 
-@kernel
+@in_place
 def _fill(
     state: Ids,
     reward: Floats,

@@ -1,13 +1,19 @@
 """Solving Ax = b for a chain's matrix, in time and memory close to its number of entries.
 
 A direct solve fills in on well-connected chains, and plain iteration crawls on slowly mixing ones.
-So this is the generalised conjugate residual method, preconditioned by Gauss-Seidel sweeps and,
-once those prove slow, by ever coarser chains of merged states (aggregation multigrid with K-cycles).
+So this is flexible conjugate gradients, orthogonalised for an unsymmetric A and preconditioned
+by Gauss-Seidel sweeps and, once those prove slow, by ever coarser chains of merged states
+(aggregation multigrid with K-cycles).
+
+Merging relies on states being entered about as often as they are left, as they are in trajectories.
+For counts that are far from that, sweeps alone take over, and then an incomplete factorisation.
 """
+
+from typing import Any
 
 import numpy as np
 
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place
 from tdstream_service.learners.graph import Matrix, sums
 from tdstream_service.learners.steps import NONE, Floats, Ids
 
@@ -15,6 +21,7 @@ DENSE = 64  # a matrix up to this size is inverted
 DIRECTIONS = 10  # kept before a restart
 SLOW = 0.03  # a restart that leaves more of the residual than this calls for coarser chains
 PATIENCE = 10  # restarts in a row that may fail to halve the residual
+CYCLES, SWEEPS, FACTORS = range(3)  # the preconditioners, in the order tried
 
 
 class Solver:
@@ -27,6 +34,8 @@ class Solver:
         self._scale = 1 / np.maximum(diagonal, 1e-100)
         self._coarse: Solver | None = None
         self._twice = self._deep = False
+        self._factors: Any = None
+        self._stage = CYCLES
         if matrix.size <= DENSE:
             dense = np.diag(diagonal * (1 + 1e-15) + 1e-100)  # never singular
             dense[rows, matrix.column] = -matrix.weight
@@ -43,12 +52,22 @@ class Solver:
 
     def solve(self, b: Floats, tolerance: Floats) -> tuple[Floats, bool]:
         """An x, and whether every row's residual came within its `tolerance`, rounding aside."""
+        with np.errstate(over="ignore", invalid="ignore"):  # a stage that fails may diverge
+            x, converged = self._iterate(b, tolerance)
+            while not converged and self._stage < FACTORS:
+                self._stage += 1
+                x, converged = self._iterate(b, tolerance)
+        return x, converged
+
+    def _iterate(self, b: Floats, tolerance: Floats) -> tuple[Floats, bool]:
         x, residual = np.zeros(len(b)), b.copy()
         best, stalled = np.inf, 0
         before = self._norm(residual)
         while stalled < PATIENCE:
             if self._improve(x, residual, DIRECTIONS, tolerance):
-                return x, True
+                # Huge steps on the way can leave the running residual with no tie to the true one.
+                missed = np.abs(b - self.times(x)) - tolerance
+                return x, bool((missed * self._scale).max() <= 1e-3 * np.abs(b * self._scale).max())
             after = self._norm(residual)
             if not after < SLOW * before:
                 self._deepen(len(self.matrix.column))
@@ -63,7 +82,7 @@ class Solver:
         directions, images = np.empty((2, steps, len(x)))
         pivots = np.empty(steps)
         for step in range(steps):
-            directions[step] = self._cycle(residual)
+            directions[step] = (self._cycle, self._swept, self._factored)[self._stage](residual)
             _multiply(self.matrix, directions[step], images[step])
             if _descend(directions, images, pivots, step, x, residual, tolerance):
                 return True
@@ -86,6 +105,26 @@ class Solver:
         _sweep(self.matrix, self._scale, b, x, -1)
         return x
 
+    def _swept(self, b: Floats) -> Floats:
+        x = np.zeros(len(b))
+        for direction in 1, -1, 1, -1:
+            _sweep(self.matrix, self._scale, b, x, direction)
+        return x
+
+    def _factored(self, b: Floats) -> Floats:
+        """By an incomplete LU whose size is capped, and which is exact for narrow chains."""
+        if self._factors is None:
+            from scipy import sparse
+            from scipy.sparse.linalg import spilu
+
+            starts, column, weight, _ = self.matrix
+            moves = sparse.csr_array(
+                (weight * self._scale[self.matrix.rows()], column, starts), (len(b), len(b))
+            )
+            system = (1 + 1e-14) * sparse.eye_array(len(b)) - moves  # never singular
+            self._factors = spilu(system.tocsc(), drop_tol=1e-10, fill_factor=30, diag_pivot_thresh=0)
+        return np.asarray(self._factors.solve(b * self._scale))
+
     def _deepen(self, allowance: float) -> None:
         """Build the coarser chains. One is visited twice only if that keeps a cycle's cost linear."""
         if self._deep or self._coarse is None:
@@ -100,7 +139,7 @@ class Solver:
         self._coarse._deepen(allowance / 2.2 if self._twice else allowance)
 
 
-@kernel
+@in_place
 def _multiply(matrix: Matrix, x: Floats, product: Floats) -> None:
     starts, column, weight, leak = matrix
     for i in range(len(x)):
@@ -110,7 +149,7 @@ def _multiply(matrix: Matrix, x: Floats, product: Floats) -> None:
         product[i] = total
 
 
-@kernel
+@in_place
 def _sweep(matrix: Matrix, scale: Floats, b: Floats, x: Floats, direction: int) -> None:
     starts, column, weight, _ = matrix
     for k in range(len(x)):
@@ -121,7 +160,7 @@ def _sweep(matrix: Matrix, scale: Floats, b: Floats, x: Floats, direction: int) 
         x[i] = total * scale[i]
 
 
-@kernel
+@in_place
 def _descend(
     directions: Floats,
     images: Floats,
@@ -155,7 +194,7 @@ def _descend(
     return within
 
 
-@kernel
+@in_place
 def _pair(matrix: Matrix, label: Ids) -> int:
     """Pair each row with its strongest free neighbour, or else join it to its strongest one's group.
 
