@@ -149,7 +149,8 @@ class Simulation:
 
 
 def _shares(total: int | None, count: int) -> list[int]:
-    return [_NO_LIMIT if total is None else (total + count - 1 - each) // count for each in range(count)]
+    total = _NO_LIMIT if total is None else min(total, _NO_LIMIT)
+    return [(total + count - 1 - each) // count for each in range(count)]
 
 
 def _allow_files(needed: int) -> None:

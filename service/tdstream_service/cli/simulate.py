@@ -33,14 +33,11 @@ def simulate(
     env: Annotated[str, typer.Argument(help=f"{_TASKS}, or a Gymnasium id such as FrozenLake-v1.")],
     stream: Annotated[str | None, typer.Option(help="The stream to publish to.", show_default="ENV")] = None,
     agents: Annotated[int, typer.Option(min=1, max=10_000, help="Each has its own connection.")] = 1,
-    episodes: Annotated[
-        int | None, typer.Option(min=1, max=10**15, help="Episodes, by all agents together.")
-    ] = None,
+    episodes: Annotated[int | None, typer.Option(min=1, help="Episodes, by all agents together.")] = None,
     steps: Annotated[
         int | None,
         typer.Option(
             min=1,
-            max=10**15,
             help="Steps, by all agents together.",
             show_default=f"{_DEFAULT_STEPS:,}; with --rate, until Ctrl-C",
         ),

@@ -19,7 +19,7 @@ _LEARNERS = {
 }
 
 
-def drift(runs: int = 10, seed: int = 0) -> Report:
+def drift(runs: int = 5, seed: int = 0) -> Report:
     """The running mean, the moving average and `follow`, when the task changes."""
     curves = np.mean([_errors([seed, run]) for run in range(runs)], axis=0)
     errors = dict(zip((_MEAN, _MOVING, _WHOLE, _FOLLOWING), curves.T, strict=True))

@@ -63,12 +63,13 @@ def test_a_rate_holds_the_agents_back(simulation):
     assert time.monotonic() - began >= 0.3
 
 
-def test_a_drifting_task_is_scored_as_it_is_at_the_end(simulation, client):
+def test_a_drifting_task_is_scored_as_it_is_at_the_end(simulation, client, name):
+    client.configure(name, gamma=1, learners={"moving": {"kind": "mc", "alpha": 0.02}})
     with simulation("drift") as run:
         run.run(steps=40_000)
     assert run.steps == 40_000
     assert run.world.task.exact()[0] == pytest.approx(5 / 6)
-    assert trajectories(client, run.stream)[-1][-1][2] != "on"
+    assert errors(client, run)["moving"] < 0.15  # the earlier values are 0.47 away
 
 
 def test_monte_carlo_has_no_score_on_a_task_with_no_end(simulation, client):

@@ -20,13 +20,14 @@ def test_simulate_ends_with_each_learners_error(cli, client, name):
     assert client.value(name, (0, 3)) == pytest.approx(-22, abs=1)
 
 
-def test_a_policy_is_found_in_the_current_folder_and_observations_are_binned(cli, client, name, tmp_path):
+def test_a_policy_is_found_in_the_current_folder_and_observations_are_binned(
+    service, client, name, tmp_path, monkeypatch
+):
     (tmp_path / "balance.py").write_text("def act(seen):\n    return int(seen[2] + seen[3] > 0)\n")
-    options = "--bins", "1,1,4,4", "--low", "-0.2", "--high", "0.2", "--policy", "balance:act"
-    done = cli(
-        "simulate", "CartPole-v1", "--stream", name, "--episodes", 2, "--seed", 0, *options, cwd=tmp_path
-    )
-    assert done.returncode == 0, done.stderr
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    options = {"bins": "1,1,4,4", "low": "-0.2", "high": "0.2", "policy": "balance:act"}
+    simulate("CartPole-v1", name, episodes=2, seed=0, url=service.url, broker=service.broker_url, **options)
     assert client.stream(name)["transitions"] > 400  # at random, the pole falls in about 20 steps
     assert client.value(name, [0, 0, 0.01, 0.01]) > 10
 
