@@ -95,6 +95,7 @@ class Follower(Generic[F]):
         self.fold.restore(checkpoint.arrays)
         self.cursor = self.needed_from = checkpoint.cursor
         self.applied = checkpoint.moves
+        self.answered = self.start  # not the start of a trimmed journal, where it would have begun
         self._answer(self.start if self.solves else self.cursor)
 
 
