@@ -15,6 +15,7 @@ from tdstream_schemas.errors import Unavailable
 
 FORMAT = 1
 WAL_BYTES = 2**30
+BUSY_SECONDS = 5.0  # that a write waits for another program to let go
 _APPLICATION_ID = int.from_bytes(b"tdst")
 
 
@@ -28,7 +29,7 @@ class TooNew(Unavailable):
 
 def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
 
 
 def sync_folder(folder: Path) -> None:
@@ -63,6 +64,10 @@ def check_format(connection: sqlite3.Connection, path: Path) -> None:
             f"{path} has format version {version}, but this tdstream reads up to version {FORMAT}; "
             "upgrade tdstream"
         )
+
+
+def _checksum(name: str, text: str) -> int:
+    return zlib.crc32(f"{name} {text}".encode())
 
 
 class Database:
@@ -126,13 +131,16 @@ class Database:
     def _get(self, connection: sqlite3.Connection, name: str, default: Any) -> Any:
         with reporting(self.path):
             row = connection.execute("SELECT json, checksum FROM meta WHERE name = ?", (name,)).fetchone()
-            if row is not None and zlib.crc32(str(row[0]).encode()) != row[1]:
-                raise Damaged(f"{self.path} is damaged (its record of {name} doesn't match its checksum)")
-            return default if row is None else msgspec.json.decode(row[0])
+            return default if row is None else msgspec.json.decode(self._checked(name, *row))
+
+    def _checked(self, name: str, text: str, checksum: int) -> str:
+        if _checksum(name, text) != checksum:
+            raise Damaged(f"{self.path} is damaged (its record of {name} doesn't match its checksum)")
+        return text
 
     def put(self, name: str, value: Any) -> None:
-        text = msgspec.json.encode(value)
-        self.execute("REPLACE INTO meta VALUES (?, ?, ?)", (name, text.decode(), zlib.crc32(text)))
+        text = msgspec.json.encode(value).decode()
+        self.execute("REPLACE INTO meta VALUES (?, ?, ?)", (name, text, _checksum(name, text)))
 
     def close(self) -> None:
         self.db.close()

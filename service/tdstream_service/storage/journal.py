@@ -59,10 +59,24 @@ class Journal(Database):
         self._unchecked_bytes = 0
         try:
             self.start: int = self.get("start", 0)
-            self.head: int = self.select("SELECT max(stop) FROM blocks")[0][0] or self.start
+            self.head: int = self.get("head", 0)
+            self._check_records()
         except BaseException:
             self.close()
             raise
+
+    def _check_records(self) -> None:
+        """Damage can hide a row, which would pass for one never written. The steps are checked when read."""
+        for table in ("meta", "state_keys", "action_keys", "open_episodes", "producers", "bookmarks", "runs"):
+            self._check_structure(table)
+        for row in self.select("SELECT name, json, checksum FROM meta"):
+            self._checked(*row)
+        if (self.select("SELECT max(stop) FROM blocks")[0][0] or self.start) != self.head:
+            raise Damaged(f"{self.path} is damaged (its steps don't end at position {self.head:,})")
+
+    def _check_structure(self, table: str) -> None:
+        if (verdict := self.select(f"PRAGMA quick_check({table})")[0][0]) != "ok":
+            raise Damaged(f"{self.path} is damaged ({' '.join(verdict.split()):.200})")
 
     def select(self, sql: str, *parameters: Any) -> list[Any]:
         with self._reading, reporting(self.path):
@@ -103,6 +117,7 @@ class Journal(Database):
             steps, self._small = join([small.steps for small in self._small]), []
         blob = encode_steps(steps)
         self.execute("INSERT INTO blocks VALUES (?, ?)", (block.stop, blob))
+        self.put("head", block.stop)
         self._unchecked_bytes += len(blob)
 
     def read(self, start: int, stop: int) -> Steps:
@@ -149,10 +164,7 @@ class Journal(Database):
 
     def verify(self) -> None:
         """Read everything, and raise Damaged unless it is as it was written."""
-        if (verdict := self.select("PRAGMA quick_check(1)")[0][0]) != "ok":
-            raise Damaged(f"{self.path} is damaged ({' '.join(verdict.split())})")
-        for (name,) in self.select("SELECT name FROM meta"):
-            self.get(name)
+        self._check_structure("blocks")
         with reporting(self.path):
             for (blob,) in self.execute(
                 "SELECT steps FROM blocks UNION ALL SELECT entry FROM state_keys "
