@@ -63,7 +63,7 @@ class Outbox:
         self._changed = threading.Condition()
         self._first = 0  # the number of frames[0]
         self._sent = 0  # how many of the frames are on their way
-        self._quiet_since = self._rewound_at = 0.0
+        self._quiet_since = self._rewound_at = -math.inf
         self._probing = False
         self._refusals: list[tuple[int, str]] = []
         self._expired = 0  # steps given up on, and not yet reported
@@ -118,12 +118,17 @@ class Outbox:
             raise Refused(f"stream {self._stream} refused {steps:,} steps: {refusals[0][1]}", steps)
 
     def _why(self) -> str:
-        if not self.link.ready.is_set():
-            return f"{self.link.problem or 'the broker has not answered'}. `tdstream serve` starts a service"
-        return self._obstacle or (
-            f"is a service running for the stream {self._stream}, with room on its disk? Or the broker may be "
-            f"refusing the frame, of {len(frame(self.frames[0].body)):,} bytes: pass a smaller frame_bytes"
-        )
+        size = f"{len(frame(self.frames[0].body)):,} bytes"
+        too_large = f"the broker may be refusing the frame, of {size}: pass a smaller frame_bytes"
+        if self.link.ready.is_set():
+            no_service = f"is a service running for the stream {self._stream}, with room on its disk?"
+            return self._obstacle or f"{no_service} Or {too_large}"
+        problem = self.link.problem or "the broker has not answered"
+        if self.link.denied:
+            return problem
+        if time.monotonic() - self._rewound_at < _WARN_AFTER:  # it lets this producer in, and then hangs up
+            return f"{problem}, so {too_large}"
+        return f"{problem}. `tdstream serve` starts a service"
 
     def _transmit(self) -> None:
         if self.link.ready.is_set():
