@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -43,7 +44,8 @@ class Agents:
 
     def _send(self, agent):
         with Producer(self.stream, agent=agent, **self._options) as producer:
-            while not self._stop.wait(self._pause):
+            due = time.monotonic()
+            while not self._stop.wait((due := due + self._pause) - time.monotonic()):
                 producer.send_batch(*walk(agent, self.sent[agent], self.sent[agent] + self._batch))
                 self.sent[agent] += self._batch
 
