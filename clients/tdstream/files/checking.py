@@ -24,8 +24,8 @@ class Checked(NamedTuple):
 
 def check(database: Database, piece: Piece, options: Options) -> Checked:
     with database.cursor() as cursor:  # which has temporary tables of its own
-        piece.load(cursor)
-        return _check(cursor, piece, options)
+        kinds = piece.kinds | (piece.load(cursor) or {})
+        return _check(cursor, piece._replace(kinds=kinds), options)
 
 
 def _check(database: Database, piece: Piece, options: Options) -> Checked:

@@ -3,11 +3,13 @@
 import csv
 import io
 import itertools
+import re
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import duckdb
 
@@ -15,12 +17,27 @@ from tdstream.files import pieces
 from tdstream.files.columns import Columns, map_columns, recognised
 from tdstream.files.database import Database
 from tdstream.files.options import Options
-from tdstream.files.pieces import Kind, Piece
+from tdstream.files.pieces import KEY_ROLES, Kind, Piece
+from tdstream.files.rows import WHOLE
+from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput
 
 _DELIMITERS = ",;\t| "
 _TITLE_LINES = 50
 _QUOTED_LINES = 1000  # in one cell
+
+
+class _Typed(NamedTuple):
+    looks: re.Pattern[str]
+    sql_type: str
+    faithful: str  # SQL: nothing is lost in reading `cell` as `value`
+
+
+_TYPED = {
+    "whole": _Typed(WHOLE, "BIGINT", "{value}::VARCHAR = {cell}"),
+    "number": _Typed(re.compile(r"[-+.eE0-9]+"), "DOUBLE", f"abs({{value}}) <= {limits.REWARD}"),
+    "flag": _Typed(re.compile("(?i)true|false|0|1"), "BOOLEAN", "{value} NOTNULL"),
+}
 
 
 def delimited_pieces(
@@ -32,7 +49,7 @@ def delimited_pieces(
     text = "".join(head.split("\n", line)[line:])
     while text := text or file.read(pieces.CHARACTERS) + file.readline():
         text += _rest_of_cell(text, file)
-        table = _Table(text, line, delimiter, columns, scratch)
+        table = _Table(text, line, delimiter, columns, scratch, delimiter != ";" and options.decimal != ",")
         kinds: dict[str, Kind] = dict.fromkeys(columns.places, "cell")
         yield Piece(columns, kinds, table.load, table.where, share(), delimiter == ";")
         line, text = line + text.count("\n"), ""
@@ -70,6 +87,14 @@ def _rest_of_cell(text: str, file: TextIO) -> str:
     return "".join(lines)
 
 
+def _converted(cell: str, kind: Kind | None) -> str:
+    if kind is None:
+        return cell
+    value = f"try_cast({cell} AS {_TYPED[kind].sql_type})"
+    faithful = _TYPED[kind].faithful.format(cell=cell, value=value)
+    return f"CASE WHEN {faithful} THEN {value} WHEN {cell} NOTNULL THEN error('not {kind}') END"
+
+
 @dataclass
 class _Table:
     text: str
@@ -77,24 +102,43 @@ class _Table:
     delimiter: str
     columns: Columns
     scratch: Path
+    decimal_points: bool
 
-    def load(self, database: Database) -> None:
+    def load(self, database: Database) -> dict[str, Kind]:
         # DuckDB would take a quote after several spaces for part of the cell.
-        if '  "' not in self.text:
-            try:
-                return self._load(database, self.text, with_problems=False)
-            except duckdb.InvalidInputException:
-                pass  # some row has another width, and DuckDB can't read on and say which
-        self._load(database, self._squared(), with_problems=True)
+        if '"' not in self.text or '  "' not in self.text:
+            likely = self._likely_kinds()
+            for kinds in [likely, {}] if likely else [{}]:
+                # Raised where a cell is of another kind, or a row of another width.
+                with suppress(duckdb.InvalidInputException):
+                    self._load(database, self.text, kinds, with_problems=False)
+                    return kinds
+        self._load(database, self._squared(), {}, with_problems=True)
+        return {}
+
+    def _likely_kinds(self) -> dict[str, Kind]:
+        """The columns whose first cells are plainly typed. Converting those in the scan is much quicker."""
+        sample = [line.split(self.delimiter) for line in self.text[:2000].split("\n")[:-1]]
+        kinds: dict[str, Kind] = {}
+        for role, place in self.columns.places.items():
+            kind: Kind = "whole" if role in KEY_ROLES else "number" if role == "reward" else "flag"
+            if role != "time" and (kind != "number" or self.decimal_points):
+                cells = [row[place] for row in sample if len(row) == len(self.columns.names) and row[place]]
+                if cells and all(map(_TYPED[kind].looks.fullmatch, cells)):
+                    kinds[role] = kind
+        return kinds
 
     def where(self, row: int) -> str:
         line, _ = next(itertools.islice(self._records(), row, None))
         return f"line {line}"
 
-    def _load(self, database: Database, text: str, with_problems: bool) -> None:
+    def _load(self, database: Database, text: str, kinds: dict[str, Kind], with_problems: bool) -> None:
         cells = [f"c{place}" for place in range(len(self.columns.names))]
         types = dict.fromkeys(cells + ["problem"] * with_problems, "VARCHAR")
-        roles = ", ".join(f'c{place} AS "{role}"' for role, place in self.columns.places.items())
+        roles = ", ".join(
+            f'{_converted(f"c{place}", kinds.get(role))} AS "{role}"'
+            for role, place in self.columns.places.items()
+        )
         state = self.columns.places["state"]
         other = next(place for role, place in self.columns.places.items() if role != "state")
         problem = "problem" if with_problems else "NULL"

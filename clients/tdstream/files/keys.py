@@ -51,7 +51,7 @@ def _whole_numbers(database: Database, role: str, kind: Kind) -> Keys | None:
     query = f"""SELECT CASE WHEN {exact} THEN number WHEN {role} IS NULL THEN {_NULL} ELSE {_OTHER} END
                 FROM (SELECT {role}, try_cast({role} AS BIGINT) AS number FROM piece)"""
     # A look at the first rows spares a column of names the whole attempt.
-    for limit in ("LIMIT 100", ""):
+    for limit in ("",) if kind == "whole" else ("LIMIT 100", ""):
         (numbers,) = arrays(database, f"{query} {limit}")
         if (other := numbers == _OTHER).any():
             return None

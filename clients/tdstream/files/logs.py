@@ -12,7 +12,7 @@ import duckdb
 from tdstream.files.database import cause, connect
 from tdstream.files.endings import Endings
 from tdstream.files.flat import Pairing
-from tdstream.files.lookalikes import Lookalikes
+from tdstream.files.lookalikes import Lookalikes, rarely_repeat
 from tdstream.files.options import FilePath, Options, Progress, quietly
 from tdstream.files.rows import Rows, fingerprints
 from tdstream.files.sessions import Sessions
@@ -81,7 +81,13 @@ def _read(paths: Sequence[FilePath], options: Options, scratch: Path, progress: 
         for path in paths:
             source = Source(path, options, database, scratch)
             parts = watched(source.rows(progress))
-            parts = itertools.chain([next(parts)], parts)  # the first tells the shape
+            head = next(parts)  # which tells the shape
+            parts = itertools.chain([head], parts)
+            if rarely_repeat(head.batch.state):
+                logs.notes.append(
+                    f"{source.name}: nearly every row has a state of its own, so each value rests on one "
+                    "visit; round continuous observations or put them in bins first"
+                )
             logs.sources.append(source)
             if (source.shape == "events") != ((other := logs.sources[0]).shape == "events"):
                 raise BadInput(

@@ -40,6 +40,12 @@ class Lookalikes:
             yield f"{labels[0]!r} is read as the name of a {self._role}; for none, leave it empty"
 
 
+def rarely_repeat(column: Keyed) -> bool:
+    """Whether the keys are measurements, nearly all different, of which a table can learn nothing."""
+    keys = column.keys or []
+    return len(keys) >= max(1000, 0.9 * len(column.codes)) and "." in keys[0] + keys[-1]
+
+
 def folded(key: str) -> str:
     plain = key if key.isascii() else unicodedata.normalize("NFKC", key)
     return _UNSEEN.sub("", plain).casefold().strip().rstrip(".")

@@ -22,7 +22,7 @@ class Piece(NamedTuple):
 
     columns: Columns
     kinds: dict[str, Kind]
-    load: Callable[[Database], object]
+    load: Callable[[Database], dict[str, Kind] | None]  # may return kinds that it has narrowed
     where: Callable[[int], str]  # a row's place in the file, as "line 7"
     share: float  # of the file that is read with this piece
     semicolons: bool = False  # between the fields, as where the decimal mark is a comma

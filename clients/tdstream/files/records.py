@@ -14,8 +14,8 @@ from tdstream.files.pieces import KEY_ROLES, Kind, Piece
 from tdstream_schemas.errors import BadInput
 
 _RECORDS = 50_000
-_LINES = "(SELECT trim(unnest(string_split($text, chr(10))), ' \t\r') AS line)"
-_IS_RECORD = "starts_with(line, '{') AND json_valid(line)"
+_LINES = "(SELECT unnest(string_split($text, chr(10))) AS line)"
+_IS_RECORD = r"regexp_matches(line, '^\s*\{') AND json_valid(line)"
 _BETWEEN = re.compile(r"[\s,]*")
 
 
@@ -70,7 +70,8 @@ def _load(database: Database, text: str, columns: Columns) -> None:
     database.execute(
         f"""CREATE TEMP TABLE piece AS
             SELECT {roles},
-              CASE WHEN line = '' THEN '' WHEN fields IS NULL THEN 'is not a JSON object' END AS problem
+              CASE WHEN fields NOTNULL THEN NULL WHEN regexp_full_match(line, '[[:space:]]*') THEN ''
+                ELSE 'is not a JSON object' END AS problem
             FROM (SELECT line, CASE WHEN {_IS_RECORD} THEN json_extract(line, $pointers) END AS fields
                   FROM {_LINES})""",
         {"text": text, "pointers": pointers},

@@ -41,6 +41,11 @@ def test_a_table_that_numpy_saved_has_whole_numbers_for_states(tmp_path):
     assert steps(tmp_path / "log") == CLEAN[:2]
 
 
+@pytest.mark.parametrize("late", ["01", "+1", "1.5", "0x10", "1_0", str(2**63)])
+def test_a_late_cell_in_a_column_of_whole_numbers_is_not_made_one(save, late):
+    assert steps(save(HEADER + "1,1,,true\n" * 300 + f"{late},1,,true\n"))[-1][0] == late
+
+
 def test_a_cell_with_line_breaks_survives_the_seam_between_pieces(save, small_pieces):
     matrix = '"[[1 0]\n [0 1]\n [2 2]\n [3 3]\n [4 4]\n [5 5]\n [6 6]]",1,,true\n'
     key = "[[1,0],[0,1],[2,2],[3,3],[4,4],[5,5],[6,6]]"
