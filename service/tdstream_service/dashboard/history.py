@@ -60,6 +60,10 @@ class History:
     def known(self) -> KnownValues | None:
         return self._known[-1] if self._known else None
 
+    def known_at(self, gamma: float) -> KnownValues | None:
+        known = self.known
+        return known if known and known.gamma == gamma else None
+
     def load_exact(self) -> None:
         supplied, known = self.stream.journal.get("exact"), self.known
         if supplied and not (
@@ -157,30 +161,28 @@ class History:
                 if not start:
                     self._first_ends = replay.episode_ends(steps, 0)[: replay.MARKED_ENDS].tolist()
             reached = readings[-1].position if readings else start
-            good_until = max(2 * head - start, start) if reached >= head else np.inf
+            good_until = max(head + (head - start) // 2, start) if reached >= head else np.inf
             self._openings[follower] = _Opening(readings, places, known, good_until)
 
     def view(self, text: str | None) -> Json:
-        """The history of one state, which is followed from now on; by default, of a much visited one."""
-        stream, roster, known = self.stream, self.stream.crew.roster, self.known
+        """The history of one state, which is followed from now on; by default, of an early and common one."""
+        stream, roster = self.stream, self.stream.crew.roster
+        known = self._known if self.known_at(roster.settings.gamma) else []
         if not self.watched:
             self.due = 0.0
         self._viewed = time.monotonic()
         if text is None and stream.states.keys:
             visits = roster.tally.fold.of(np.arange(FIRST_STATES, dtype=np.int32))
-            text = stream.states.keys[int(visits.argmax())]
+            text = stream.states.keys[int(np.argmax(2 * visits >= visits.max()))]
         key, state = (None, -1) if text is None else find_state(stream, text)
         if seen := key in stream.states.ids:
             self._follow(state)
         pending = self.changed or self.wants_replay  # asked first, so that what follows is no older
-        holds = known is not None and known.gamma == roster.settings.gamma
         return {
             "state": key,
             "seen": seen,
             "transitions": stream.head,
-            "exact": {"value": known.values.get(key or ""), "since": known.since}
-            if known and holds
-            else None,
+            "exact": [{"value": each.values.get(key or ""), "since": each.since} for each in known],
             "first_ends": self._first_ends,
             "last_ends": self._last_ends,
             "pending": pending,

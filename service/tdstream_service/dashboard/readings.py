@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tdstream_service.learners.steps import NONE, Floats, Ids, Steps
 
-RECENT_STEPS = 256  # the TD error is taken over at most this many
+RECENT_STEPS = 2048  # the TD error is taken over at most this many
 _PER_DOUBLING_OF_AGE = 32
 _PER_DOUBLING_OF_POSITION = 6
 
@@ -65,7 +65,7 @@ def _mean(numbers: Floats) -> float:
 class Series:
     """Readings, thinned as they age, but never out of a stretch of the logarithmic axis that they are drawn on.
 
-    Their number grows with the logarithm of the number added: under 1,000 after ten years.
+    Their number grows with the logarithm of the number added: about 1,000 after ten years.
     """
 
     def __init__(self) -> None:

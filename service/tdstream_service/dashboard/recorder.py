@@ -15,7 +15,7 @@ from tdstream_service.stream import Stream
 log = logging.getLogger(__name__)
 
 _TICK = 0.2
-_SHARE = 0.005  # of a core, for each stream that someone is looking at, and for all the others together
+_SHARE = 0.008  # of a core, for each stream that someone is looking at, and for all the others together
 
 
 class Recorder:

@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 
 from tdstream_schemas.messages import Query
-from tdstream_service.api.replies import reply, threaded
+from tdstream_service.api.replies import parsed, reply, threaded
 from tdstream_service.catalog import Catalog
 from tdstream_service.cli.tables import as_text
+from tdstream_service.dashboard.history import History
 from tdstream_service.dashboard.recorder import Recorder
-from tdstream_service.queries import table_reply
+from tdstream_service.queries import Json, table_reply, values_reply
 from tdstream_service.stream import Stream
 
 _STATIC = Path(__file__).parent / "static"
@@ -58,9 +59,21 @@ def add_dashboard(app: FastAPI, catalog: Catalog, recorder: Recorder) -> None:
     async def history(stream: str, state: str | None = None) -> Response:
         return await threaded(recorder.view, catalog.get(stream), state)
 
+    @app.post("/dashboard/streams/{stream}/values", include_in_schema=False)
+    async def values(stream: str, request: Request) -> Response:
+        found, query = catalog.get(stream), parsed(Query, await request.body())
+        return await threaded(lambda: _with_exact(values_reply(found, query), recorder.history(found)))
+
     @app.get("/dashboard/streams/{stream}/values.csv", include_in_schema=False)
     def download(stream: str, search: str | None = None) -> Response:
         return StreamingResponse(_csv(catalog.get(stream), search), media_type="text/csv")
+
+
+def _with_exact(page: Json, history: History) -> Json:
+    if known := history.known_at(page["gamma"]):
+        for row in page["values"]:
+            row["exact"] = known.values.get(row["state"])
+    return page
 
 
 def _csv(stream: Stream, search: str | None) -> Iterator[str]:

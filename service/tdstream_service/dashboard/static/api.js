@@ -3,11 +3,16 @@
 const TOKEN = "tdstream-token";
 const PATIENCE = 60_000;
 
-export class Refused extends Error {
+/** A call that failed. Its `status` is 0 if the service could not be reached. */
+export class Failed extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
   }
+}
+
+function unreachable() {
+  throw new Failed(0, "The service can't be reached.");
 }
 
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
@@ -18,15 +23,15 @@ export const keepToken = (token) =>
 
 export async function request(path, options) {
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
-  const response = await fetch(path, { headers, cache: "no-store", ...options });
+  const response = await fetch(path, { headers, cache: "no-store", ...options }).catch(unreachable);
   if (response.ok) return response;
   const body = await response.json().catch(() => ({ detail: response.statusText }));
-  throw new Refused(response.status, body.detail);
+  throw new Failed(response.status, body.detail);
 }
 
 export async function call(path, method = "GET", body = undefined) {
   const options = { method, body: JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE) };
-  return (await request(path, options)).json();
+  return (await request(path, options)).json().catch(unreachable);
 }
 
 /** Neither of these waits for a learner or hurries a solve. */

@@ -1,22 +1,23 @@
 // Error over time: against the exact values if there are any, else the TD error.
 
-import { axis, colour, line, plot } from "./charts.js";
+import { axis, colour, line, logTicks, plot } from "./charts.js";
 import { $, update } from "./dom.js";
-import { muted } from "./race.js";
+import { isShown } from "./legend.js";
 import { view } from "./view.js";
 
 function againstExact(learners, span) {
   const traces = learners
-    .filter(({ name }) => !muted.has(name))
-    .map((learner) => line(learner.name, ...span.points(learner, "error"), { color: colour(learner.colour), width: 1.75 }));
-  const text = "Root mean square, over the states that each learner has a value for. Lower is better.";
-  return ["Distance from the exact values", text, traces, { type: "log", nticks: 6, exponentformat: "power", minorloglabels: "complete" }];
+    .filter(isShown)
+    .flatMap((learner) => line(learner.name, span.points(learner, "error"), { color: colour(learner.colour), width: 1.5 }));
+  const text = "Root mean square over the states with an estimate. Lower is better.";
+  const errors = traces.flatMap(({ y }) => y).filter((error) => error > 0);
+  return ["Distance from the exact values", text, traces, logTicks(Math.min(...errors), Math.max(...errors))];
 }
 
 function tdError(learners, span) {
   const primary = learners.find(({ name }) => name === view.status.primary);
-  const trace = (name, column, tone) => line(name, ...span.points(primary, column), { color: colour(tone), width: 1.75 });
-  const traces = primary ? [trace("size (RMS)", "td_size", "--soft"), trace("mean", "td_mean", primary.colour)] : [];
+  const trace = (name, column, tone) => line(name, span.points(primary, column), { color: colour(tone), width: 1.5 });
+  const traces = primary ? [...trace("size (RMS)", "td_size", "--soft"), ...trace("mean", "td_mean", primary.colour)] : [];
   const text = `How much the latest steps surprise ${view.status.primary}. The mean nears 0 as it learns; the size settles at the task's noise.`;
   return ["TD error", text, traces, { exponentformat: "power", zeroline: true, zerolinecolor: colour("--soft") }];
 }

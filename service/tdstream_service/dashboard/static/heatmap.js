@@ -42,6 +42,14 @@ function gridOf({ state: states, value: values }) {
   return width * height <= MOST_CELLS ? { ...layout, cells, x0, y0, width, height } : null;
 }
 
+/** Where the middle colour goes: near the mean, so that a few extreme cells don't wash out the rest. */
+function middleOf(cells) {
+  const values = cells.map(({ value }) => value).filter(Number.isFinite);
+  const [low, high] = [Math.min(...values), Math.max(...values)];
+  const mean = values.reduce((sum, value) => sum + value, 0) / values.length;
+  return high > low ? Math.min(Math.max((mean - low) / (high - low), 0.15), 0.85) : 0.5;
+}
+
 async function draw() {
   $("#map").hidden = !grid;
   if (!grid) return;
@@ -67,7 +75,7 @@ async function draw() {
     hoverongaps: false,
     xgap: gap,
     ygap: gap,
-    colorscale: [0, 1, 2].map((stop) => [stop / 2, colour(`--heat-${stop}`)]),
+    colorscale: [0, middleOf(cells), 1].map((place, stop) => [place, colour(`--heat-${stop}`)]),
     colorbar: { thickness: 8, outlinewidth: 0, nticks: 6, ypad: 2 },
   };
   const shapes = cells

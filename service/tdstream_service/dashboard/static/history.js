@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { clear, onThemeChange } from "./charts.js";
 import { $, update } from "./dom.js";
 import { drawErrors } from "./errors.js";
+import { drawLegend } from "./legend.js";
 import { poll } from "./polling.js";
 import { drawRace } from "./race.js";
 import { spanOf } from "./spans.js";
@@ -19,7 +20,8 @@ async function draw() {
     .map((learner) => ({ ...learner, ...columns.get(learner.name) }));
   const history = { ...latest, learners };
   const span = spanOf(history);
-  await Promise.all([drawRace(history, span, draw), drawErrors(history, span)]);
+  drawLegend(history);
+  await Promise.all([drawRace(history, span), drawErrors(history, span)]);
 }
 
 async function fetchHistory(wanted) {
@@ -44,5 +46,5 @@ function forget() {
 on("stream", forget);
 on("settings", forget);
 on("state", refresh);
-on("span", draw);
+on("lines", draw);
 onThemeChange(draw);

@@ -6,10 +6,11 @@ import { on, progress, view } from "./view.js";
 
 const Z = 1.96;
 const REQUEST_MS = 300;
+const FEW_STATES = 2000;
 
 const known = new Map(); // state → { at, estimates }
 let states = [];
-let perRequest = 1;
+let perRequest = null; // until a request has been timed
 let redraw = () => {};
 
 /** Half the width of a 95% interval, or null. */
@@ -27,7 +28,7 @@ async function fetchErrors(wanted) {
   const [at, began] = [progress(), performance.now()];
   const age = (state) => known.get(state)?.began ?? 0;
   const stale = states.filter((state) => known.get(state)?.at !== at).sort((a, b) => age(a) - age(b));
-  const asked = stale.slice(0, perRequest);
+  const asked = stale.slice(0, perRequest ?? (view.status.states <= FEW_STATES ? Infinity : 1));
   if (!asked.length) return false;
   const reply = await ask(view.stream, "values", { states: asked, stderr: true });
   if (!wanted()) return;
@@ -38,13 +39,13 @@ async function fetchErrors(wanted) {
 }
 
 const version = () => progress() && JSON.stringify([progress(), states]);
-const refresh = poll(fetchErrors, version, { least: 500, rest: 20 });
+const refresh = poll(fetchErrors, version, { least: 1000, rest: 20 });
 
 let windowStart = 0;
 
 function forget() {
   known.clear();
-  [states, perRequest] = [[], 1];
+  [states, perRequest] = [[], null];
   refresh();
 }
 

@@ -45,7 +45,8 @@ function route() {
   const chosen = asked ?? named(view.stream) ?? streams[0];
   const running = chosen && "transitions" in chosen ? chosen.stream : null;
   const state = asked ? addressed("state") : null;
-  if (running !== view.stream) openStream(running, state);
+  const switched = running !== view.stream;
+  if (switched) openStream(running, state);
   else if (state !== null && state !== view.state) pick(state);
   show(running ? "stream" : chosen ? "broken" : "welcome");
   if (running) showRate(chosen.rate);
@@ -55,6 +56,7 @@ function route() {
   }
   document.title = chosen ? `${chosen.stream} · tdstream` : "tdstream";
   update($("#streams"), streams.map(entry));
+  if (switched) $("#streams [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   const token = hasToken() ? ` -H "Authorization: Bearer $TDSTREAM_TOKEN"` : "";
   const step = `{"state": "A", "reward": 1, "next_state": "B"}`;
   update($("#welcome pre"), `curl ${new URL("v1/streams/first/transitions", location)}${token} \\\n  -d '${step}'`);

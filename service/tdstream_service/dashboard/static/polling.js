@@ -1,4 +1,6 @@
-// Polling that pays its way: each job rests in proportion to what it last cost, and not at all in a hidden tab.
+// Polling that pays its way: each job rests in proportion to what it last cost, and none runs in a hidden tab.
+
+import { Failed } from "./api.js";
 
 const BUSY_RATE = 20_000; // steps a second, past which the intake may want every cycle
 const REST_WHEN_BUSY = 100; // times the cost, which includes drawing: the browser may share the service's cores
@@ -17,7 +19,8 @@ export function setLoad(stepsPerSecond) {
  * wanted, and returns true if it must run again anyway. The function returned runs it now, for a person's action.
  */
 export function poll(work, version, { least, rest }) {
-  let [done, ended, cost, turn, running, failed] = [null, 0, 0, 0, false, false];
+  let [done, ended, turn, running, failed] = [null, 0, 0, false, false];
+  let costs = [0]; // of the last two runs: one alone may have been held up by the page's start
 
   async function run() {
     const [wanted, mine, began] = [version(), ++turn, performance.now()];
@@ -28,16 +31,17 @@ export function poll(work, version, { least, rest }) {
       again = await work(() => mine === turn);
       failed = false;
     } catch (error) {
-      console.debug(error); // the list of streams tells of a service that is away
+      if (!(error instanceof Failed)) reportError(error); // the list of streams tells of a service that is away
       failed = true;
     }
     if (mine !== turn) return;
     [done, ended, running] = [again ? null : wanted, performance.now(), false];
-    cost = failed ? 0 : ended - began;
+    if (!failed) costs = [costs.at(-1), ended - began];
   }
 
   jobs.push(() => {
-    const pause = failed ? RETRY : Math.max(least, cost * (busy ? Math.max(rest, REST_WHEN_BUSY) : rest));
+    const earned = Math.min(...costs) * (busy ? REST_WHEN_BUSY : rest);
+    const pause = failed ? RETRY : Math.max(least, earned);
     if (!running && performance.now() >= ended + pause && version() !== done) run();
   });
   return run;

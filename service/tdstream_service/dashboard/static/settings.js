@@ -2,7 +2,7 @@
 
 import { call, status } from "./api.js";
 import { $, h, onClick, update } from "./dom.js";
-import { short } from "./format.js";
+import { count } from "./format.js";
 import { refreshStatus } from "./summary.js";
 import { coloured, on, view } from "./view.js";
 
@@ -15,7 +15,7 @@ const FIELDS = {
   batch_td: [],
 };
 const SYMBOLS = { n: "n", lambda: "λ", alpha: "α", gamma: "γ", since: "since" };
-const CAUGHT_UP = 0.99; // a live stream's learners are always a little behind
+const USUAL_SECONDS = 3; // a live stream's learners are always a little behind
 
 const inputs = $("#add").elements;
 const refusal = $("#settings .refusal");
@@ -25,7 +25,8 @@ function card(learner) {
   const { transitions, primary } = view.status;
   const chosen = Object.entries(SYMBOLS).filter(([field]) => (settings[field] ?? null) !== null);
   const done = 1 - behind / Math.max(transitions, 1);
-  const state = !behind ? "up to date" : done < CAUGHT_UP ? `catching up, ${Math.floor(100 * done)}%` : `${short(behind)} behind`;
+  const late = behind > USUAL_SECONDS * view.rate;
+  const state = late ? `catching up, ${Math.floor(100 * done)}%` : view.rate ? "keeping up" : "up to date";
   const ending = name === primary
     ? h("small", { title: "It answers when no learner is named" }, "primary")
     : h("button", { class: "plain", "data-remove": name, "aria-label": `Remove ${name}` }, "Remove");
@@ -34,7 +35,7 @@ function card(learner) {
     { style: coloured(learner) },
     h("div", null, h("span", { class: "dot" }), h("b", null, name), ending),
     h("small", null, [title, ...chosen.map(([field, symbol]) => `${symbol} ${settings[field]}`)].join(" · ")),
-    h("div", null, h("progress", { value: done, "aria-label": `How far ${name} has come` }), h("small", null, state)),
+    h("div", null, h("progress", { value: done, "aria-label": `How far ${name} has come` }), h("small", { title: `${count(behind)} transitions behind` }, state)),
   );
 }
 

@@ -1,12 +1,14 @@
 // The stretch of the stream that the charts show.
 
-import { axis, colour } from "./charts.js";
+import { axis, colour, logTicks } from "./charts.js";
 import { $ } from "./dom.js";
 import { announce } from "./view.js";
 
 const FIRST_STEPS = 100;
 const LINEAR_UP_TO = 200;
 const LATEST_READINGS = 60;
+const GAP = 0.15; // of the chart's width, past which a line would claim too much
+const MARGIN = 0.01; // room for the dots at the ends of the lines
 
 let chosen = "whole";
 
@@ -14,7 +16,7 @@ $("#spans").addEventListener("click", ({ target }) => {
   if (!target.value) return;
   chosen = target.value;
   for (const button of $("#spans").children) button.setAttribute("aria-pressed", button === target);
-  announce("span");
+  announce("lines");
 });
 
 /** The first position at which a value is other than 0: with rare rewards, that is where the story starts. */
@@ -34,27 +36,29 @@ export function spanOf(history) {
   const scaled = log ? Math.log10 : Number;
   const width = scaled(to) - scaled(from);
 
+  const across = (position) => (scaled(position) - scaled(from)) / (width * (1 + MARGIN));
+
   return {
     name: chosen,
     from,
     to,
-    scaled,
     /** How far across the chart a position is, from 0 to 1. */
-    across: (position) => (scaled(position) - scaled(from)) / width,
+    across,
     /** A learner's positions and one of its columns, without the rest, which would stretch the other axis. */
     points(learner, column) {
       const { position } = learner;
       const first = Math.max(position.findLastIndex((each) => each <= from), 0);
       const stop = position.findIndex((each) => each >= to) + 1 || position.length;
-      return [position.slice(first, stop), learner[column].slice(first, stop)];
+      const x = position.slice(first, stop);
+      const isGap = (place) => x[place] - x[place - 1] > FIRST_STEPS && across(x[place]) - across(x[place - 1]) > GAP;
+      return { x, y: learner[column].slice(first, stop), gaps: new Set([...x.keys()].filter(isGap)) };
     },
     axis: () =>
       axis({
         title: log ? "transitions received (log scale)" : "transitions received",
-        type: log ? "log" : "linear",
-        range: [scaled(from), scaled(to) + width / 100],
-        dtick: log ? (width > 1.5 ? 1 : "D2") : undefined,
-        exponentformat: "B",
+        ...(log ? logTicks(from, to) : { type: "linear", exponentformat: "none", separatethousands: true }),
+        // Unlike a range, these leave a person's zoom alone as the stream grows.
+        autorangeoptions: { minallowed: scaled(from), maxallowed: scaled(to) + width * MARGIN },
         hoverformat: ",d",
         showgrid: false,
         showline: true,

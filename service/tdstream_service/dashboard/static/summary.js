@@ -6,10 +6,8 @@ import { clock, count, plural, rate, short } from "./format.js";
 import { poll } from "./polling.js";
 import { on, setStatus, view } from "./view.js";
 
-let stepsPerSecond = 0;
-
 export function showRate(number) {
-  stepsPerSecond = number;
+  view.rate = number;
   if (view.status) drawCounts();
 }
 
@@ -19,7 +17,7 @@ function drawCounts() {
     h("div", { title }, h("dt", null, label), h("dd", { class: warn && "warn" }, text));
   update(
     $("#counts"),
-    item("Rate", rate(stepsPerSecond), "Transitions a second"),
+    item("Rate", rate(view.rate), "Transitions a second"),
     item("Transitions", transitions < 1e7 ? count(transitions) : short(transitions), count(transitions)),
     item("Episodes", short(episodes), `${count(episodes)} have ended`),
     item("States", short(states), `${count(states)} have been visited`),

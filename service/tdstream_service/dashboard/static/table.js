@@ -1,6 +1,6 @@
 // Values by state. The service sorts, searches and pages, so a million states are no more to draw than ten.
 
-import { ask, request } from "./api.js";
+import { call, request } from "./api.js";
 import { $, h, onClick, update } from "./dom.js";
 import { count, formatFor, plural, short } from "./format.js";
 import { margin, wantIntervals } from "./intervals.js";
@@ -33,24 +33,28 @@ function strip(row, low, high) {
       h("span", { class: "dot", style: `${style}; left: ${(from + to) / 2}%` }),
     ];
   });
-  return h("td", { class: "side-by-side", "aria-hidden": "true" }, h("div", { class: "strip" }, marks));
+  const exact = Number.isFinite(row.exact) && h("span", { class: "exact", style: `left: ${across(row.exact)}%` });
+  return h("td", { class: "side-by-side", "aria-hidden": "true" }, h("div", { class: "strip" }, exact, marks));
 }
 
-function valueCell(row, learner, format) {
+/** In an `annotated` column every cell leaves room for a note, so that the values line up. */
+function valueCell(row, learner, format, annotated) {
   const { value, old, reason } = estimate(row, learner);
   const half = value === null ? null : margin(row.state, learner.name);
   const title = old ? "From before the policy or task changed: the state has not been seen since" : reason;
-  return h("td", { class: old && "old", title }, format(value), old ? h("small", null, "old") : half !== null && h("small", null, `±${format(half)}`));
+  const note = old ? "old" : half !== null && `±${format(half)}`;
+  const room = `min-width: ${format(0).length + 1}ch`;
+  return h("td", { class: old && "old", title }, format(value), annotated && h("small", { class: "note", style: room }, note));
 }
 
-function actionsRow({ actions }, format) {
+function actionsRow({ actions }, format, colspan) {
   const item = ({ action, count: times, q }) =>
     h("li", null, h("code", null, action), " ", h("b", { title: "Q(s, a)" }, format(q)), h("small", null, `${short(times)}×`));
   const best = actions?.toSorted((a, b) => (b.q ?? -Infinity) - (a.q ?? -Infinity)) ?? [];
   const none = actions ? "No actions were recorded here." : "Add a Batch TD learner to see each action's value.";
   const more = best.length > MOST_ACTIONS && h("li", null, `and ${count(best.length - MOST_ACTIONS)} more`);
   const content = best.length ? h("ul", { "aria-label": "Actions, best first" }, best.slice(0, MOST_ACTIONS).map(item), more) : h("small", null, none);
-  return h("tr", { class: "actions" }, h("td", { colspan: view.learners.length + 3 }, content));
+  return h("tr", { class: "actions" }, h("td", { colspan }, content));
 }
 
 function heading(sort, ...label) {
@@ -60,7 +64,8 @@ function heading(sort, ...label) {
 
 function draw() {
   const [rows, { learners }] = [page?.values ?? [], view];
-  const reach = rows.flatMap((row) => learners.flatMap((learner) => extent(row, learner)));
+  const judged = rows.some((row) => "exact" in row);
+  const reach = rows.flatMap((row) => [row.exact ?? [], learners.map((learner) => extent(row, learner))].flat(2));
   const [low, high, format] = [Math.min(...reach), Math.max(...reach), formatFor(reach)];
   const scale = reach.length > 0 && h("div", null, h("span", null, format(low)), h("span", null, format(high)));
   update(
@@ -71,17 +76,26 @@ function draw() {
       heading("state", "State"),
       heading("visits", "Visits"),
       learners.map((learner) => heading(learner.name, h("span", { class: "dot", style: coloured(learner) }), learner.name)),
+      judged && h("th", { scope: "col" }, "exact"),
       h("th", { class: "side-by-side", "aria-hidden": "true" }, scale),
     ),
   );
+  const hasNote = (row, learner) => estimate(row, learner).old || margin(row.state, learner.name) !== null;
+  const annotated = new Set(learners.filter((learner) => rows.some((row) => hasNote(row, learner))));
   const focused = document.activeElement.closest("tr.state")?.dataset.state;
   update(
     $("#values tbody"),
     rows.map((row) => {
       const picked = row.state === view.state;
       const button = h("button", { class: "plain", title: row.state, "aria-pressed": `${picked}` }, h("code", null, row.state));
-      const cells = [h("td", null, button), h("td", null, count(row.visits)), learners.map((each) => valueCell(row, each, format)), strip(row, low, high)];
-      return [h("tr", { class: picked ? "state picked" : "state", "data-state": row.state }, cells), picked && actionsRow(row, format)];
+      const cells = [
+        h("td", null, button),
+        h("td", null, count(row.visits)),
+        learners.map((each) => valueCell(row, each, format, annotated.has(each))),
+        judged && h("td", null, format(row.exact)),
+        strip(row, low, high),
+      ];
+      return [h("tr", { class: picked ? "state picked" : "state", "data-state": row.state }, cells), picked && actionsRow(row, format, learners.length + 3 + judged)];
     }),
   );
   // Rows change places as they are sorted afresh, and the keyboard stays with its state.
@@ -96,7 +110,7 @@ function draw() {
 
 async function fetchPage(wanted) {
   const actions = view.learners.some(({ family }) => family === "batch");
-  const reply = await ask(view.stream, "values", { ...query, limit: ROWS, actions });
+  const reply = await call(`dashboard/streams/${view.stream}/values`, "POST", { ...query, limit: ROWS, actions, wait: false });
   if (!wanted()) return;
   page = reply;
   wantIntervals(page.values.map(({ state }) => state), draw);

@@ -5,9 +5,10 @@ export const view = {
   state: null,
   status: null, // the stream's latest, or null until it has come
   learners: [],
+  rate: 0,
 };
 
-const listeners = { stream: [], settings: [], status: [], state: [], span: [] };
+const listeners = { stream: [], settings: [], status: [], state: [], lines: [] };
 export const on = (change, listener) => listeners[change].push(listener);
 export const announce = (change) => listeners[change].forEach((listener) => listener());
 
