@@ -63,19 +63,19 @@ def follow(stages: Stages) -> tuple[Floats, int, float]:
 
 
 def changing(seeds: int) -> None:
-    print(f"| task | whole history | following | best window | {' | '.join(LEARNERS)} | moves | relearned |")
-    print("|---" * (len(LEARNERS) + 6) + "|")
+    print(f"| task | last error: whole / following / best | {' | '.join(LEARNERS)} | moves | relearned |")
+    print("|---" * (len(LEARNERS) + 4) + "|")
     ratios = []
     for name, stages in CHANGING.items():
         runs = [follow(stages(seed)) for seed in range(seeds)]
         errors, count, relearned = (np.mean(column, axis=0) for column in zip(*runs, strict=True))
-        whole, followed = errors[..., 0].mean(axis=0), errors[..., -1].mean(axis=0)
-        best = errors[..., :-1].min(axis=2).mean(axis=0)
-        ratios.append(followed / best)
-        cells = [f"{error[0]:.3g}" for error in (whole, followed, best)] + [f"{r:.2f}×" for r in ratios[-1]]
+        whole, followed, best = errors[..., 0], errors[..., -1], errors[..., :-1].min(axis=2)
+        ratios.append(followed.mean(axis=0) / best.mean(axis=0))
+        last = " / ".join(f"{error[-1, 0]:.2g}" for error in (whole, followed, best))
+        cells = [last, *(f"{ratio:.2f}×" for ratio in ratios[-1])]
         print(f"| {name} | {' | '.join(cells)} | {count:.1f} | {relearned:.1f}× |", flush=True)
     means = " | ".join(f"{geometric_mean(column):.2f}×" for column in zip(*ratios, strict=True))
-    print(f"| geometric mean (target: 1.5× at most) | | | | {means} | | |\n")
+    print(f"| geometric mean (target: 1.5× at most) | | {means} | | |\n")
 
 
 def steady(runs: int, steps: int) -> None:
