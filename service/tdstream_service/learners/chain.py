@@ -124,6 +124,11 @@ def _horizon(solver: Solver, visits: Floats) -> tuple[float, NDArray[np.bool_]]:
     if least_leak > 1e-5:
         return 1 / least_leak, np.zeros(len(visits), np.bool_)
     # If A·h ≥ visits / 2, then 2h bounds the exact solution of A·h = visits, as A⁻¹ has no negative entry.
-    lengths, _ = solver.solve(visits, visits / 4)
-    shown = solver.times(lengths) >= visits / 2
+    lengths = np.zeros(len(visits))
+    for _ in range(REFINEMENTS):
+        correction, converged = solver.solve(visits - solver.times(lengths), visits / 4)
+        lengths += correction
+        shown = solver.times(lengths) >= visits / 2
+        if shown.all() or not converged:
+            break
     return 2 * lengths[shown].max(initial=1), ~shown
