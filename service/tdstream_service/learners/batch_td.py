@@ -48,19 +48,19 @@ class BatchTD(Learner):
         self._initial = settings.initial
         self._counter = EdgeCounter()
         self._by_state = np.zeros((0, 3))
-        self.steps = 0  # counted
+        self._steps = 0  # counted
         self._solution: _Solution | None = None
 
     def learn(self, steps: Steps) -> None:
         self._by_state = grown(self._by_state, steps.states)
         self._counter.count(steps, self._by_state)
-        self.steps += steps.size
+        self._steps += steps.size
 
     def solver(self) -> Callable[[], None] | None:
-        if self.steps == (self._solution.steps if self._solution else 0):
+        if self._steps == (self._solution.steps if self._solution else 0):
             return None
         keys, tally = self._counter.edges
-        return partial(self._solve, self.steps, Edges(keys, tally.copy()), self._by_state.copy())
+        return partial(self._solve, self._steps, Edges(keys, tally.copy()), self._by_state.copy())
 
     def _solve(self, steps: int, edges: Edges, by_state: Floats) -> None:
         last = self._solution
@@ -111,7 +111,7 @@ class BatchTD(Learner):
     def restore(self, arrays: Arrays) -> None:
         self._counter = EdgeCounter(Edges(arrays["keys"].reshape(-1, 3), arrays["tally"].reshape(-1, 2)))
         self._by_state = arrays["by_state"].reshape(-1, 3)
-        self.steps = int(self._by_state[:, VISITS].sum())
+        self._steps = int(self._by_state[:, VISITS].sum())
 
 
 def _actions(chain: Chain, state: int) -> list[ActionValue]:

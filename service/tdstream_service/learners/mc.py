@@ -1,10 +1,12 @@
 """Monte Carlo: V(s) += α(G − V(s)) when an episode ends. Sutton and Barto (2018), section 5.1."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from tdstream_schemas.settings import MonteCarloSettings
+from tdstream_service.learners.base import Arrays
 from tdstream_service.learners.compiled import in_place, inlined
 from tdstream_service.learners.episodes import EpisodicLearner, next_episode
 from tdstream_service.learners.growth import Records, at, record
@@ -16,6 +18,9 @@ from tdstream_service.learners.trails import Trails
 FEWEST_RETURNS = 100
 RETURNS_PER_SQUARED_SKEW = 20  # for a rare reward, this asks for about 20 returns that have it
 MOST_BOOTSTRAP = 0.01
+# Short episodes end first. That biases the mean by up to the share of steps still held, in standard
+# deviations of a return; this is how many standard errors that may come to.
+MOST_UNFINISHED_BIAS = 0.5
 
 
 @inlined
@@ -44,12 +49,13 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: fl
                 move(row, step.target, step.bootstrap, alpha)
 
 
-def _standard_errors(rows: Records) -> Floats:
+def _standard_errors(rows: Records, unfinished: float) -> Floats:
     returns, squares = rows["visits"], rows["squares"]
     with np.errstate(all="ignore"):
         skew = np.sqrt(returns) * rows["cubes"] / squares**1.5  # NaN if all returns are equal
         enough = returns >= np.maximum(FEWEST_RETURNS, RETURNS_PER_SQUARED_SKEW * skew**2)
         trusted = enough & (rows["bootstrapped"] <= MOST_BOOTSTRAP * returns)
+        trusted &= unfinished * np.sqrt(returns) <= MOST_UNFINISHED_BIAS
         return np.where(trusted, np.sqrt(squares / (returns - 1) / returns), np.nan)
 
 
@@ -67,6 +73,11 @@ class MonteCarlo(EpisodicLearner):
         super().__init__(gamma, settings.initial)
         self._alpha = alpha_code(settings.alpha)
         self._every = settings.visit == "every"
+        self._steps = np.zeros(1, np.int64)
+
+    def learn(self, steps: Steps) -> None:
+        super().learn(steps)
+        self._steps[0] += steps.size
 
     def _advance(self, steps: Steps, table: Records, trails: Trails) -> int:
         return _learn(steps, table, trails, self.gamma, self._alpha, self._every)
@@ -75,5 +86,11 @@ class MonteCarlo(EpisodicLearner):
         # Returns of one episode aren't independent, and a moving average is not their mean.
         if self._every or self._alpha > MEAN:
             return None
-        rows = self._rows(states)
-        return lambda: _standard_errors(rows)
+        return partial(_standard_errors, self._rows(states), self.held / max(int(self._steps[0]), 1))
+
+    def dump(self) -> Arrays:
+        return super().dump() | {"steps": self._steps}
+
+    def restore(self, arrays: Arrays) -> None:
+        super().restore(arrays)
+        self._steps = arrays["steps"]

@@ -1,6 +1,9 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
+from benchmarks.steady_streams import alone, together
 from tdstream.tasks import make_task
 from tdstream_schemas.batch import TRUNCATED
 from tdstream_service.learners.steps import NONE
@@ -63,3 +66,12 @@ def test_it_holds_an_open_episodes_steps_and_has_no_value_until_the_end():
     learner.learn(columns([2], 1, NONE))
     assert learner.held == 1
     assert all_values(learner, 3).tolist() == [3, 2, 1]
+
+
+def test_no_error_is_given_while_only_the_short_episodes_of_many_agents_have_ended():
+    def errors(agents):
+        steps = together(partial(alone, "random-walk"), agents, 0, 20_000, 0)
+        return taught(steps, 1, kind="mc").stderr(np.arange(5, dtype=np.int32))()
+
+    assert np.isfinite(errors(2)).all()
+    assert np.isnan(errors(1000)).all()
