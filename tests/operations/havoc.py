@@ -71,7 +71,6 @@ class Havoc:
         service = self._service
         if kind in ("broker", "both") and self._mosquitto:
             self._mosquitto.kill()
-            self._mosquitto.start()
         elif kind in ("broker", "both"):
             for relay in eventually(psutil.Process(service.process.pid).children):
                 relay.kill()
@@ -85,6 +84,8 @@ class Havoc:
             time.sleep(self._random.uniform(0, 0.8))
         if kind != "broker":
             self._restart()
+        if kind in ("broker", "both") and self._mosquitto:
+            self._mosquitto.start()
 
     def _restart(self):
         assert self._service.process.poll() is None, self._service.log.read_text()

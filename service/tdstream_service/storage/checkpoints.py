@@ -112,8 +112,8 @@ class Checkpoints:
     def _array(
         self, db: Database, learner: str, name: str, descr: Any, shape: Any, digests: list[bytes]
     ) -> Any:
-        dtype = descr_to_dtype(descr if isinstance(descr, str) else list(map(tuple, descr)))
-        array = np.empty(shape, dtype)
+        descr = descr if isinstance(descr, str) else list(map(tuple, descr))
+        array = np.empty(shape, descr_to_dtype(descr))
         raw, found = array.reshape(-1).view(np.uint8), 0
         pages = "SELECT page, data FROM pages WHERE learner = ? AND array = ? AND page < ?"
         for page, data in db.execute(pages, (learner, name, len(digests))):

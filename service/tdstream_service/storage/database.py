@@ -29,7 +29,7 @@ class TooNew(Unavailable):
 
 def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
-    return sqlite3.connect(uri, BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
 
 
 def sync_folder(folder: Path) -> None:
@@ -101,6 +101,7 @@ class Database:
             try:
                 self.db.enable_wal()
                 self.execute("PRAGMA synchronous = FULL")
+                self.execute("PRAGMA secure_delete = OFF")  # some builds write zeros over all that is trimmed
                 self.execute(f"PRAGMA journal_size_limit = {2**26}")
             except BaseException:
                 self.db.close()

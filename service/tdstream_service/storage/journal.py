@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,9 @@ READ_STEPS = 2**16
 _SMALL = 1024  # blocks with fewer steps are merged, which keeps a replay quick and the file small
 _MERGE = 128
 _TAIL_STEPS = 2**20
+# At a time, since the intake waits meanwhile.
+_TRIM_BYTES = 2**28
+_SHRINK_PAGES = 1024
 
 _SCHEMA = """
 CREATE TABLE blocks (stop INTEGER PRIMARY KEY, steps BLOB NOT NULL) STRICT;
@@ -221,32 +224,27 @@ class Journal(Database):
         return int((pages - free) * page_size)
 
     def trim(self, keep_bytes: int, needed_from: int) -> None:
-        """Drop the oldest blocks until the file fits in `keep_bytes`, but no step from `needed_from` on."""
-        excess, start = self.size() - keep_bytes, self.start
+        """Drop some of the oldest blocks beyond `keep_bytes`, but no step from `needed_from` on."""
+        excess, start = min(self.size() - keep_bytes, _TRIM_BYTES), self.start
         if self._small:  # they will be written again as one
             needed_from = min(needed_from, self._small[0].stop - 1)
         with reporting(self.path):
-            for stop, size in self.execute(
-                "SELECT stop, length(steps) FROM blocks WHERE stop <= ?", (needed_from,)
-            ):
-                if excess <= 0:
-                    break
-                start, excess = stop, excess - size
-        if start == self.start:
-            return
-        with self.commit():
-            self.execute("DELETE FROM blocks WHERE stop <= ?", (start,))
-            self.put("start", start)
-        self.start = start
-        # New blocks fill the room that was freed, so pages are moved only if there is far too much.
-        if (
-            self.select("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")[0][
-                0
-            ]
-            > keep_bytes / 2
-        ):
+            sizes = "SELECT stop, length(steps) FROM blocks WHERE stop <= ? ORDER BY stop"
+            with closing(self.execute(sizes, (needed_from,))) as blocks:
+                while excess > 0 and (block := blocks.fetchone()):
+                    start, excess = block[0], excess - block[1]
+        if start > self.start:
+            with self.commit():
+                self.execute("DELETE FROM blocks WHERE stop <= ?", (start,))
+                self.put("start", start)
+            self.start = start
+        # New blocks fill the room that was freed, so the file is shrunk only if there is far too much.
+        free = self.select("SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size")
+        if free[0][0] > keep_bytes / 2:
             with reporting(self.path):
-                self.db.conn.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint")
+                self.db.conn.executescript(
+                    f"PRAGMA incremental_vacuum({_SHRINK_PAGES}); PRAGMA wal_checkpoint"
+                )
 
     def probe(self) -> None:
         """Raise unless the disk has room again."""

@@ -30,6 +30,7 @@ class Keeper:
         self._checkpoints, self._keys = checkpoints, keys
         self._saved: WeakKeyDictionary[Follower[Any], _Saved] = WeakKeyDictionary()
         self._names: list[str] = []
+        self._failing = False  # so that a full disk is logged once
         self._lock = threading.Lock()
 
     def _progress(self, follower: Follower[Any]) -> tuple[int, ...]:
@@ -65,7 +66,9 @@ class Keeper:
                     self._checkpoints.keep_only(names)
                     self._names = names
             except (Unavailable, OSError) as error:
-                log.warning("could not checkpoint %s, and will try again: %s", follower.name, error)
+                if not self._failing:
+                    log.warning("could not checkpoint %s, and will keep trying: %s", follower.name, error)
                 progress = ()
+            self._failing = not progress
             now = time.monotonic()
         self._saved[follower] = _Saved(progress, now + max(_LEAST_PAUSE, (now - began) / _SHARE))
