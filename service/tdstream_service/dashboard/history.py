@@ -1,5 +1,6 @@
 """One stream's history: how each learner's values and errors came to be what they are."""
 
+import contextlib
 import threading
 import time
 from collections import deque
@@ -9,6 +10,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tdstream_schemas.errors import TdstreamError
 from tdstream_service.dashboard import replay
 from tdstream_service.dashboard.known_values import KnownValues
 from tdstream_service.dashboard.readings import RECENT_STEPS, Probe, Reading, Series, Truth
@@ -36,7 +38,7 @@ class _Opening(NamedTuple):
 class History:
     """Kept by follower, and a change of settings makes a new follower, so old values never appear under it.
 
-    One thread calls `note_rate` and `sample`, another `replay`, and any the rest.
+    One thread calls `tick` and `sample`, another `replay`, and any the rest.
     """
 
     def __init__(self, stream: Stream) -> None:
@@ -48,6 +50,7 @@ class History:
         self._lock = threading.Lock()
         self._known: list[KnownValues] = []
         self._sampled: object = None
+        self._at_rest: tuple[object, object] = None, None  # nothing can change while these stay
         self._heads = deque([(time.monotonic(), stream.head)])
         self._first_ends: list[int] = []
         self._last_ends: list[int] = []
@@ -78,8 +81,22 @@ class History:
         known = next((each for each in reversed(self._known) if each.since < position), None)
         return known.truth(self.stream.states.ids) if known else None
 
-    def note_rate(self, now: float) -> None:
-        heads, head = self._heads, self.stream.head
+    def tick(self, now: float) -> bool:
+        """Keep the rate up to date, and say whether there is anything new to sample."""
+        committed, roster = self.stream.committed, self.stream.crew.roster
+        if committed is self._at_rest[0] and roster is self._at_rest[1] and self._sampled is not None:
+            self._heads[-1] = now, self._heads[-1][1]
+            return False
+        head, self._at_rest = committed.counts["transitions"], (None, None)
+        self._note_rate(now, head)
+        done = all(f.failure or (f.answered >= head and f.settled) for f in roster.learners.values())
+        changed = self.changed
+        if done and not changed and not self.rate:
+            self._at_rest, self._heads = (committed, roster), deque([(now, head)])
+        return changed
+
+    def _note_rate(self, now: float, head: int) -> None:
+        heads = self._heads
         while len(heads) > 1 and heads[1][0] <= now - _RATE_SECONDS:
             heads.popleft()
         self.rate = (head - heads[0][1]) / max(now - heads[0][0], 1.0)
@@ -145,7 +162,7 @@ class History:
         )
 
     def replay(self) -> None:
-        """Replay the first steps of each learner that needs it, up to the first time its values moved on."""
+        """Replay the first steps of each learner that needs it, as far as its first move."""
         stream, roster, head = self.stream, self.stream.crew.roster, self.stream.head
         places, known = self._places, self.known
         read = cache(lambda start, stop: replay.read_steps(stream.journal, start, stop))
@@ -156,10 +173,11 @@ class History:
             start = settings.since if isinstance(settings.since, int) else 0
             stop = min(head, start + replay.STEPS, *(at for at, _ in follower.moves))
             if stream.journal.start <= start < stop:
-                steps, learner = read(start, stop), make_learner(settings, follower.fold.gamma)
-                readings = list(replay.replay(learner, steps, start, places, self._truth_at))
-                if not start:
-                    self._first_ends = replay.episode_ends(steps, 0)[: replay.MARKED_ENDS].tolist()
+                with contextlib.suppress(TdstreamError):  # trimmed meanwhile, or damaged: the samples must do
+                    steps, learner = read(start, stop), make_learner(settings, follower.fold.gamma)
+                    readings = list(replay.replay(learner, steps, start, places, self._truth_at))
+                    if not start:
+                        self._first_ends = replay.episode_ends(steps, 0)[: replay.MARKED_ENDS].tolist()
             reached = readings[-1].position if readings else start
             good_until = max(head + (head - start) // 2, start) if reached >= head else np.inf
             self._openings[follower] = _Opening(readings, places, known, good_until)

@@ -15,6 +15,7 @@ from tdstream_service.stream import Stream
 log = logging.getLogger(__name__)
 
 _TICK = 0.2
+_IDLE_TICK = 1.0
 _SHARE = 0.008  # of a core, for each stream that someone is looking at, and for all the others together
 
 
@@ -28,6 +29,7 @@ class Recorder:
         self._replayer = ThreadPoolExecutor(1, "replay")
         self._replaying: Future[None] | None = None
         self._stopping = threading.Event()
+        self._wanted = threading.Event()  # cuts an idle tick short
         self._thread = threading.Thread(target=self._run, name="history", daemon=True)
         self._thread.start()
 
@@ -45,12 +47,15 @@ class Recorder:
         """What is known now. If a replay would add to it, one starts, and the reply says `pending`."""
         history = self.history(stream)
         view = history.view(state)
+        if view["pending"]:
+            self._wanted.set()
         if history.wants_replay and (self._replaying is None or self._replaying.done()):
             self._replaying = self._replayer.submit(self._attempt, stream, history.replay)
         return view
 
     def close(self) -> None:
         self._stopping.set()
+        self._wanted.set()
         self._thread.join()
         self._replayer.shutdown()
 
@@ -61,15 +66,16 @@ class Recorder:
                 streams = self._catalog.streams
                 self._keep_only(set(streams.values()))
             histories, now = list(self._histories.values()), time.monotonic()
-            for history in histories:
-                history.note_rate(now)
-            changed = [history for history in histories if history.changed]
+            changed = [history for history in histories if history.tick(now)]
             for history in changed:
                 if history.due <= now:
                     began = time.thread_time()
                     self._attempt(history.stream, history.sample)
                     sharers = 1 if history.watched else len(changed)
                     history.due = now + (time.thread_time() - began) * sharers / _SHARE
+            if not changed and not any(history.rate for history in histories):
+                self._wanted.wait(_IDLE_TICK - _TICK)
+            self._wanted.clear()
 
     def _keep_only(self, streams: set[Stream]) -> None:
         with self._lock:

@@ -36,4 +36,5 @@ export async function call(path, method = "GET", body = undefined) {
 
 /** Neither of these waits for a learner or hurries a solve. */
 export const status = (stream) => call(`v1/streams/${stream}?wait=false`);
-export const ask = (stream, form, query) => call(`v1/streams/${stream}/${form}`, "POST", { ...query, wait: false });
+export const ask = (stream, form, query) =>
+  call(`v1/streams/${stream}/${form}`, "POST", { ...query, wait: false });

@@ -8,7 +8,9 @@ import { view } from "./view.js";
 function againstExact(learners, span) {
   const traces = learners
     .filter(isShown)
-    .flatMap((learner) => line(learner.name, span.points(learner, "error"), { color: colour(learner.colour), width: 1.5 }));
+    .flatMap((learner) =>
+      line(learner.name, span.points(learner, "error"), { color: colour(learner.colour), width: 1.5 }),
+    );
   const text = "Root mean square over the states with an estimate. Lower is better.";
   const errors = traces.flatMap(({ y }) => y).filter((error) => error > 0);
   return ["Distance from the exact values", text, traces, logTicks(Math.min(...errors), Math.max(...errors))];
@@ -16,10 +18,18 @@ function againstExact(learners, span) {
 
 function tdError(learners, span) {
   const primary = learners.find(({ name }) => name === view.status.primary);
-  const trace = (name, column, tone) => line(name, span.points(primary, column), { color: colour(tone), width: 1.5 });
-  const traces = primary ? [...trace("size (RMS)", "td_size", "--soft"), ...trace("mean", "td_mean", primary.colour)] : [];
+  const trace = (name, column, tone) =>
+    line(name, span.points(primary, column), { color: colour(tone), width: 1.5 });
+  const traces = primary
+    ? [...trace("size (RMS)", "td_size", "--soft"), ...trace("mean", "td_mean", primary.colour)]
+    : [];
   const text = `How much the latest steps surprise ${view.status.primary}. The mean nears 0 as it learns; the size settles at the task's noise.`;
-  return ["TD error", text, traces, { exponentformat: "power", zeroline: true, zerolinecolor: colour("--soft") }];
+  return [
+    "TD error",
+    text,
+    traces,
+    { exponentformat: "power", zeroline: true, zerolinecolor: colour("--soft") },
+  ];
 }
 
 export function drawErrors({ learners }, span) {
@@ -32,6 +42,14 @@ export function drawErrors({ learners }, span) {
     xaxis: span.axis(),
     yaxis: axis(yaxis),
     showlegend: true,
-    legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+    legend: {
+      orientation: "h",
+      x: 1,
+      xanchor: "right",
+      y: 1,
+      yanchor: "bottom",
+      itemclick: false,
+      itemdoubleclick: false,
+    },
   });
 }

@@ -60,7 +60,10 @@ async function draw() {
     return rows;
   };
   const side = Math.max(width, height);
-  const format = formatFor(cells.map(({ value }) => value), 3);
+  const format = formatFor(
+    cells.map(({ value }) => value),
+    3,
+  );
   const gap = side <= 16 ? 3 : side <= 40 ? 1 : 0;
   const trace = {
     type: "heatmap",
@@ -68,7 +71,10 @@ async function draw() {
     y0,
     z: matrix(({ value }) => value),
     customdata: matrix(({ state }) => asText(state)),
-    text: side <= LABELLED_SIDE ? matrix(({ value }) => format(value)).map((row) => row.map((text) => text ?? "")) : undefined,
+    text:
+      side <= LABELLED_SIDE
+        ? matrix(({ value }) => format(value)).map((row) => row.map((text) => text ?? ""))
+        : undefined,
     texttemplate: side <= LABELLED_SIDE ? "%{text}" : undefined,
     textfont: { size: side <= 5 ? 12 : 9 },
     hovertemplate: "%{customdata}: %{z:.4~g}<extra></extra>",
@@ -80,10 +86,24 @@ async function draw() {
   };
   const shapes = cells
     .filter(({ state }) => state === view.state)
-    .map(({ x, y }) => ({ type: "rect", x0: x - 0.5, x1: x + 0.5, y0: y - 0.5, y1: y + 0.5, line: { color: colour("--ink"), width: 2 } }));
+    .map(({ x, y }) => ({
+      type: "rect",
+      x0: x - 0.5,
+      x1: x + 0.5,
+      y0: y - 0.5,
+      y1: y + 0.5,
+      line: { color: colour("--ink"), width: 2 },
+    }));
   const edge = (title, first, length, reversed) => {
     const range = [first - 0.55, first + length - 0.45];
-    return axis({ title, range: reversed ? range.toReversed() : range, showgrid: false, fixedrange: true, ticks: "", dtick: length <= 12 ? 1 : undefined });
+    return axis({
+      title,
+      range: reversed ? range.toReversed() : range,
+      showgrid: false,
+      fixedrange: true,
+      ticks: "",
+      dtick: length <= 12 ? 1 : undefined,
+    });
   };
   await plot(chart, [trace], {
     hovermode: "closest",
@@ -100,7 +120,8 @@ async function draw() {
 }
 
 async function fetchGrid(wanted) {
-  const fetchColumns = async (limit) => (await ask(view.stream, "table", { learners: [chooser.value], limit })).columns;
+  const fetchColumns = async (limit) =>
+    (await ask(view.stream, "table", { learners: [chooser.value], limit })).columns;
   const likely = view.status.states <= MOST_STATES && (grid || layoutOf((await fetchColumns(SAMPLED)).state));
   const found = likely && wanted() ? gridOf(await fetchColumns(MOST_STATES)) : null;
   if (!wanted()) return;
@@ -119,7 +140,10 @@ on("stream", () => {
 on("settings", () => {
   const names = view.learners.map(({ name }) => name);
   const chosen = names.includes(chooser.value) ? chooser.value : view.status.primary;
-  update(chooser, names.map((name) => h("option", null, name)));
+  update(
+    chooser,
+    names.map((name) => h("option", null, name)),
+  );
   chooser.value = chosen;
   refresh();
 });

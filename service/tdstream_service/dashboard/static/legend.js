@@ -49,6 +49,11 @@ export function drawLegend({ learners, exact }) {
       family === "episodic" && holding(members[0].held.at(-1) ?? 0),
     );
   });
-  const exactEntry = h("div", { class: "entry exact" }, h("span", null, "exact value"), h("b", null, format(truth)));
+  const exactEntry = h(
+    "div",
+    { class: "entry exact" },
+    h("span", null, "exact value"),
+    h("b", null, format(truth)),
+  );
   update($("#legend"), groups, truth !== null && exactEntry);
 }

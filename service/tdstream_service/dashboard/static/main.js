@@ -4,7 +4,7 @@ import { call, hasToken, keepToken } from "./api.js";
 import { $, h, update } from "./dom.js";
 import { plural, rate, short } from "./format.js";
 import { poll, setLoad } from "./polling.js";
-import { address, addressed, openStream, pick, view } from "./view.js";
+import { address, addressed, on, openStream, pick, view } from "./view.js";
 import { showRate } from "./summary.js";
 import "./history.js";
 import "./heatmap.js";
@@ -23,7 +23,8 @@ function connection(state) {
   update($("#connection"), state);
 }
 
-function entry(each) {
+function entry(listed) {
+  const each = listed.stream === view.stream ? { ...listed, ...view.status } : listed;
   const trouble = (label, number) => h("span", { class: number > 0 && "warn" }, `${label} ${short(number)}`);
   const pace = each.error
     ? h("small", { class: "warn" }, "failed")
@@ -33,11 +34,24 @@ function entry(each) {
     { href: address(each.stream), title: each.stream, "aria-current": each.stream === view.stream && "page" },
     h("div", null, h("b", null, each.stream), pace),
     "transitions" in each && [
-      h("small", null, `${plural(each.transitions, "step", short)} · ${plural(each.episodes, "episode", short)}`),
-      h("small", null, `lag ${short(each.lag)} · `, trouble("cuts", each.cuts), " · ", trouble("rejects", each.rejected)),
+      h(
+        "small",
+        null,
+        `${plural(each.transitions, "step", short)} · ${plural(each.episodes, "episode", short)}`,
+      ),
+      h(
+        "small",
+        null,
+        `lag ${short(each.lag)} · `,
+        trouble("cuts", each.cuts),
+        " · ",
+        trouble("rejects", each.rejected),
+      ),
     ],
   );
 }
+
+const drawList = () => update($("#streams"), streams.map(entry));
 
 function route() {
   const named = (name) => streams.find((each) => each.stream === name);
@@ -55,11 +69,14 @@ function route() {
     update($("#broken p"), chosen.error);
   }
   document.title = chosen ? `${chosen.stream} · tdstream` : "tdstream";
-  update($("#streams"), streams.map(entry));
+  drawList();
   if (switched) $("#streams [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   const token = hasToken() ? ` -H "Authorization: Bearer $TDSTREAM_TOKEN"` : "";
   const step = `{"state": "A", "reward": 1, "next_state": "B"}`;
-  update($("#welcome pre"), `curl ${new URL("v1/streams/first/transitions", location)}${token} \\\n  -d '${step}'`);
+  update(
+    $("#welcome pre"),
+    `curl ${new URL("v1/streams/first/transitions", location)}${token} \\\n  -d '${step}'`,
+  );
 }
 
 async function listStreams() {
@@ -87,7 +104,7 @@ function askForToken() {
   $("#sign-in input").focus();
 }
 
-const refresh = poll(listStreams, () => (locked ? null : "always"), { least: 500, rest: 20 });
+const refresh = poll(listStreams, () => (locked ? null : "always"), { least: 500, rest: 5 });
 
 $("#sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
@@ -96,5 +113,6 @@ $("#sign-in").addEventListener("submit", (event) => {
   locked = false;
   refresh();
 });
+on("status", drawList);
 addEventListener("hashchange", () => locked || route());
 refresh();

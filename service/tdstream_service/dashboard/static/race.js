@@ -9,8 +9,25 @@ const CROWDED = 0.004; // of the chart's width, between episode ends
 
 // The chart is made of layers, each with any of Plotly's `traces`, `shapes` and `annotations`.
 
-const dots = (x, y, marker) => ({ type: "scatter", mode: "markers", x, y, marker, cliponaxis: false, hoverinfo: "skip" });
-const upright = (x, style) => ({ type: "line", layer: "below", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: style });
+const dots = (x, y, marker) => ({
+  type: "scatter",
+  mode: "markers",
+  x,
+  y,
+  marker,
+  cliponaxis: false,
+  hoverinfo: "skip",
+});
+const upright = (x, style) => ({
+  type: "line",
+  layer: "below",
+  x0: x,
+  x1: x,
+  yref: "paper",
+  y0: 0,
+  y1: 1,
+  line: style,
+});
 
 /** A caption at `across`, on whichever side has the room. */
 function caption(text, across, color, place) {
@@ -27,13 +44,19 @@ function emptiness({ state, seen, pending }) {
 function estimates(history, span) {
   const shown = history.learners.filter(isShown);
   // The first of TD and of Monte Carlo are bold, and the rest stand back.
-  const leads = (learner) => learner.family !== "batch" && learner === shown.find(({ family }) => family === learner.family);
+  const leads = (learner) =>
+    learner.family !== "batch" && learner === shown.find(({ family }) => family === learner.family);
   const traces = shown
     .toSorted((a, b) => leads(a) - leads(b))
     .flatMap((learner) => {
       const [points, color] = [span.points(learner, "value"), colour(learner.colour)];
-      const style = { color, width: leads(learner) ? 2.4 : 1.1, shape: learner.family === "episodic" ? "hv" : "linear" };
-      const tip = points.x.at(-1) <= span.to ? [dots(points.x.slice(-1), points.y.slice(-1), { color, size: 7 })] : [];
+      const style = {
+        color,
+        width: leads(learner) ? 2.4 : 1.1,
+        shape: learner.family === "episodic" ? "hv" : "linear",
+      };
+      const tip =
+        points.x.at(-1) <= span.to ? [dots(points.x.slice(-1), points.y.slice(-1), { color, size: 7 })] : [];
       return [...line(learner.name, points, style, { opacity: leads(learner) ? 1 : 0.8 }), ...tip];
     });
   const empty = !traces.some(({ y }) => y.some(Number.isFinite));
@@ -46,7 +69,9 @@ function exactValue({ exact }, span) {
   const x = [...stretches.map(({ since }) => Math.max(since, span.from)), span.to];
   const y = [...stretches.map(({ value }) => value), stretches.at(-1).value];
   const style = { color: colour("--ink"), width: 1, dash: "5px,4px", shape: "hv" };
-  return { traces: [{ type: "scatter", mode: "lines", name: "exact", x, y, line: style, hoverinfo: "skip" }] };
+  return {
+    traces: [{ type: "scatter", mode: "lines", name: "exact", x, y, line: style, hoverinfo: "skip" }],
+  };
 }
 
 function heldSteps(offline, span, warm) {
@@ -68,13 +93,25 @@ function episodeEnds({ first_ends, last_ends }, span, warm) {
   };
   const ends = [...new Set([...apart(first_ends), ...apart(last_ends.toReversed())])].sort((a, b) => a - b);
   if (!ends.length) return {};
-  const flags = dots(ends, ends.map(() => 1), { symbol: "triangle-down", size: 7, color: warm });
-  const more = ends.length < view.status.episodes && span.name === "whole" ? " (later ends are too close to mark)" : "";
+  const flags = dots(
+    ends,
+    ends.map(() => 1),
+    { symbol: "triangle-down", size: 7, color: warm },
+  );
+  const more =
+    ends.length < view.status.episodes && span.name === "whole" ? " (later ends are too close to mark)" : "";
   const roomy = $("#race-chart").offsetWidth > 600 && span.across(ends[0]) < 0.5;
   return {
     traces: [{ ...flags, name: "episode ends", yaxis: "y3" }],
     shapes: ends.map((end) => upright(end, { color: `${warm}40`, width: 1 })),
-    annotations: [caption(`an episode ends${roomy ? more : ""}`, span.across(ends[0]), warm, { y: 1, yshift: 4 })],
+    annotations: [
+      caption(`an episode ends${roomy ? more : ""}`, span.across(ends[0]), warm, {
+        xref: "x",
+        x: span.scaled(ends[0]),
+        y: 1,
+        yshift: 4,
+      }),
+    ],
   };
 }
 

@@ -27,15 +27,21 @@ function card(learner) {
   const done = 1 - behind / Math.max(transitions, 1);
   const late = behind > USUAL_SECONDS * view.rate;
   const state = late ? `catching up, ${Math.floor(100 * done)}%` : view.rate ? "keeping up" : "up to date";
-  const ending = name === primary
-    ? h("small", { title: "It answers when no learner is named" }, "primary")
-    : h("button", { class: "plain", "data-remove": name, "aria-label": `Remove ${name}` }, "Remove");
+  const ending =
+    name === primary
+      ? h("small", { title: "It answers when no learner is named" }, "primary")
+      : h("button", { class: "plain", "data-remove": name, "aria-label": `Remove ${name}` }, "Remove");
   return h(
     "li",
     { style: coloured(learner) },
     h("div", null, h("span", { class: "dot" }), h("b", null, name), ending),
     h("small", null, [title, ...chosen.map(([field, symbol]) => `${symbol} ${settings[field]}`)].join(" · ")),
-    h("div", null, h("progress", { value: done, "aria-label": `How far ${name} has come` }), h("small", { title: `${count(behind)} transitions behind` }, state)),
+    h(
+      "div",
+      null,
+      h("progress", { value: done, "aria-label": `How far ${name} has come` }),
+      h("small", { title: `${count(behind)} transitions behind` }, state),
+    ),
   );
 }
 
@@ -53,7 +59,8 @@ async function configure(changeFrom) {
 
 function freeName() {
   let name = inputs.kind.value;
-  for (let number = 2; view.learners.some((each) => each.name === name); number++) name = `${inputs.kind.value}_${number}`;
+  for (let number = 2; view.learners.some((each) => each.name === name); number++)
+    name = `${inputs.kind.value}_${number}`;
   return name;
 }
 
@@ -66,7 +73,8 @@ function fitForm() {
 
 function addLearner({ learners }) {
   const [kind, name] = [inputs.kind.value, inputs.learner.value.trim() || freeName()];
-  if (Object.hasOwn(learners, name)) throw new Error(`There is already a learner named ${name}; choose another name.`);
+  if (Object.hasOwn(learners, name))
+    throw new Error(`There is already a learner named ${name}; choose another name.`);
   const read = (text) => (Number.isFinite(Number(text)) ? Number(text) : text.trim());
   const settings = Object.fromEntries(FIELDS[kind].map((field) => [field, read(inputs[field].value)]));
   return { learners: { ...learners, [name]: { kind, ...settings } } };
@@ -82,7 +90,9 @@ function onSubmit(form, changeFrom) {
 onSubmit($("#add"), addLearner);
 onSubmit($("#discount"), () => ({ gamma: $("#discount input").valueAsNumber }));
 onClick($("#learners"), "remove", (name) =>
-  configure(({ learners }) => ({ learners: Object.fromEntries(Object.entries(learners).filter(([each]) => each !== name)) })),
+  configure(({ learners }) => ({
+    learners: Object.fromEntries(Object.entries(learners).filter(([each]) => each !== name)),
+  })),
 );
 inputs.kind.addEventListener("change", fitForm);
 

@@ -30,8 +30,10 @@ export function spanOf(history) {
   const head = Math.max(1, ...learners.map(({ position }) => position.at(-1) ?? 0));
   const news = firstNews(learners);
   let [from, to, log] = [0, Math.max(head, 10), false];
-  if (chosen === "first") to = Math.min(to, Math.max(FIRST_STEPS, 2 * news, 1.2 * (history.first_ends[0] ?? 0)));
-  else if (chosen === "latest") from = Math.max(0, ...learners.map(({ position }) => position.at(-LATEST_READINGS) ?? 0));
+  if (chosen === "first")
+    to = Math.min(to, Math.max(FIRST_STEPS, 2 * news, 1.2 * (history.first_ends[0] ?? 0)));
+  else if (chosen === "latest")
+    from = Math.max(0, ...learners.map(({ position }) => position.at(-LATEST_READINGS) ?? 0));
   else if (head > LINEAR_UP_TO && head > 20 * news) [from, log] = [Math.max(news / 2, 1), true];
   const scaled = log ? Math.log10 : Number;
   const width = scaled(to) - scaled(from);
@@ -42,15 +44,20 @@ export function spanOf(history) {
     name: chosen,
     from,
     to,
+    scaled,
     /** How far across the chart a position is, from 0 to 1. */
     across,
     /** A learner's positions and one of its columns, without the rest, which would stretch the other axis. */
     points(learner, column) {
       const { position } = learner;
-      const first = Math.max(position.findLastIndex((each) => each <= from), 0);
+      const first = Math.max(
+        position.findLastIndex((each) => each <= from),
+        0,
+      );
       const stop = position.findIndex((each) => each >= to) + 1 || position.length;
       const x = position.slice(first, stop);
-      const isGap = (place) => x[place] - x[place - 1] > FIRST_STEPS && across(x[place]) - across(x[place - 1]) > GAP;
+      const isGap = (place) =>
+        x[place] - x[place - 1] > FIRST_STEPS && across(x[place]) - across(x[place - 1]) > GAP;
       return { x, y: learner[column].slice(first, stop), gaps: new Set([...x.keys()].filter(isGap)) };
     },
     axis: () =>

@@ -23,7 +23,12 @@ function drawCounts() {
     item("States", short(states), `${count(states)} have been visited`),
     item("Lag", short(lag), "Transitions that the slowest worker has yet to read"),
     item("Cuts", short(cuts), "Steps that didn't start where the one before ended", cuts > 0),
-    item("Rejects", short(rejected), "Messages refused; the reasons are at the foot of the page", rejected > 0),
+    item(
+      "Rejects",
+      short(rejected),
+      "Messages refused; the reasons are at the foot of the page",
+      rejected > 0,
+    ),
   );
 }
 
@@ -40,12 +45,17 @@ function draw() {
   const { gamma, notices, problems } = view.status;
   drawCounts();
   update($("#reach"), `γ = ${gamma} · ${reach(view.status)}`);
-  update($("#notices"), notices.map(({ kind, text }) => h("li", { class: kind }, text)));
+  update(
+    $("#notices"),
+    notices.map(({ kind, text }) => h("li", { class: kind }, text)),
+  );
   $("#problems").hidden = !problems.length;
   update($("#problems summary"), `Latest problems (${problems.length})`);
   update(
     $("#problems ul"),
-    problems.toReversed().map(({ time, sender, reason }) => h("li", null, h("small", null, `${clock(time)} ${sender}`), reason)),
+    problems
+      .toReversed()
+      .map(({ time, sender, reason }) => h("li", null, h("small", null, `${clock(time)} ${sender}`), reason)),
   );
 }
 

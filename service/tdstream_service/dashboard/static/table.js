@@ -15,7 +15,8 @@ const START = { sort: "visits", descending: true, offset: 0, search: "" };
 let query = { ...START };
 let page = null;
 
-const estimate = (row, { name }) => (Object.hasOwn(row.estimates, name) ? row.estimates[name] : { value: null });
+const estimate = (row, { name }) =>
+  Object.hasOwn(row.estimates, name) ? row.estimates[name] : { value: null };
 
 function extent(row, learner) {
   const [{ value }, half] = [estimate(row, learner), margin(row.state, learner.name) ?? 0];
@@ -33,8 +34,13 @@ function strip(row, low, high) {
       h("span", { class: "dot", style: `${style}; left: ${(from + to) / 2}%` }),
     ];
   });
-  const exact = Number.isFinite(row.exact) && h("span", { class: "exact", style: `left: ${across(row.exact)}%` });
-  return h("td", { class: "side-by-side", "aria-hidden": "true" }, h("div", { class: "strip" }, exact, marks));
+  const exact =
+    Number.isFinite(row.exact) && h("span", { class: "exact", style: `left: ${across(row.exact)}%` });
+  return h(
+    "td",
+    { class: "side-by-side", "aria-hidden": "true" },
+    h("div", { class: "strip" }, exact, marks),
+  );
 }
 
 /** In an `annotated` column every cell leaves room for a note, so that the values line up. */
@@ -44,30 +50,53 @@ function valueCell(row, learner, format, annotated) {
   const title = old ? "From before the policy or task changed: the state has not been seen since" : reason;
   const note = old ? "old" : half !== null && `±${format(half)}`;
   const room = `min-width: ${format(0).length + 1}ch`;
-  return h("td", { class: old && "old", title }, format(value), annotated && h("small", { class: "note", style: room }, note));
+  return h(
+    "td",
+    { class: old && "old", title },
+    format(value),
+    annotated && h("small", { class: "note", style: room }, note),
+  );
 }
 
 function actionsRow({ actions }, format, colspan) {
   const item = ({ action, count: times, q }) =>
-    h("li", null, h("code", null, action), " ", h("b", { title: "Q(s, a)" }, format(q)), h("small", null, `${short(times)}×`));
+    h(
+      "li",
+      null,
+      h("code", null, action),
+      " ",
+      h("b", { title: "Q(s, a)" }, format(q)),
+      h("small", null, `${short(times)}×`),
+    );
   const best = actions?.toSorted((a, b) => (b.q ?? -Infinity) - (a.q ?? -Infinity)) ?? [];
-  const none = actions ? "No actions were recorded here." : "Add a Batch TD learner to see each action's value.";
+  const none = actions
+    ? "No actions were recorded here."
+    : "Add a Batch TD learner to see each action's value.";
   const more = best.length > MOST_ACTIONS && h("li", null, `and ${count(best.length - MOST_ACTIONS)} more`);
-  const content = best.length ? h("ul", { "aria-label": "Actions, best first" }, best.slice(0, MOST_ACTIONS).map(item), more) : h("small", null, none);
+  const content = best.length
+    ? h("ul", { "aria-label": "Actions, best first" }, best.slice(0, MOST_ACTIONS).map(item), more)
+    : h("small", null, none);
   return h("tr", { class: "actions" }, h("td", { colspan }, content));
 }
 
 function heading(sort, ...label) {
   const order = query.sort === sort && (query.descending ? "descending" : "ascending");
-  return h("th", { scope: "col", "aria-sort": order }, h("button", { class: "plain", "data-sort": sort }, label));
+  return h(
+    "th",
+    { scope: "col", "aria-sort": order },
+    h("button", { class: "plain", "data-sort": sort }, label),
+  );
 }
 
 function draw() {
   const [rows, { learners }] = [page?.values ?? [], view];
   const judged = rows.some((row) => "exact" in row);
-  const reach = rows.flatMap((row) => [row.exact ?? [], learners.map((learner) => extent(row, learner))].flat(2));
+  const reach = rows.flatMap((row) =>
+    [row.exact ?? [], learners.map((learner) => extent(row, learner))].flat(2),
+  );
   const [low, high, format] = [Math.min(...reach), Math.max(...reach), formatFor(reach)];
-  const scale = reach.length > 0 && h("div", null, h("span", null, format(low)), h("span", null, format(high)));
+  const scale =
+    reach.length > 0 && h("div", null, h("span", null, format(low)), h("span", null, format(high)));
   update(
     $("#values thead"),
     h(
@@ -75,7 +104,9 @@ function draw() {
       null,
       heading("state", "State"),
       heading("visits", "Visits"),
-      learners.map((learner) => heading(learner.name, h("span", { class: "dot", style: coloured(learner) }), learner.name)),
+      learners.map((learner) =>
+        heading(learner.name, h("span", { class: "dot", style: coloured(learner) }), learner.name),
+      ),
       judged && h("th", { scope: "col" }, "exact"),
       h("th", { class: "side-by-side", "aria-hidden": "true" }, scale),
     ),
@@ -87,7 +118,11 @@ function draw() {
     $("#values tbody"),
     rows.map((row) => {
       const picked = row.state === view.state;
-      const button = h("button", { class: "plain", title: row.state, "aria-pressed": `${picked}` }, h("code", null, row.state));
+      const button = h(
+        "button",
+        { class: "plain", title: row.state, "aria-pressed": `${picked}` },
+        h("code", null, row.state),
+      );
       const cells = [
         h("td", null, button),
         h("td", null, count(row.visits)),
@@ -95,14 +130,19 @@ function draw() {
         judged && h("td", null, format(row.exact)),
         strip(row, low, high),
       ];
-      return [h("tr", { class: picked ? "state picked" : "state", "data-state": row.state }, cells), picked && actionsRow(row, format, learners.length + 3 + judged)];
+      return [
+        h("tr", { class: picked ? "state picked" : "state", "data-state": row.state }, cells),
+        picked && actionsRow(row, format, learners.length + 3 + judged),
+      ];
     }),
   );
   // Rows change places as they are sorted afresh, and the keyboard stays with its state.
   const kept = [...document.querySelectorAll("tr.state")].find((row) => row.dataset.state === focused);
   kept?.querySelector("button").focus({ preventScroll: true });
 
-  const range = rows.length ? `${count(query.offset + 1)}–${count(query.offset + rows.length)} of ${plural(page.matching, "state")}` : "No state matches.";
+  const range = rows.length
+    ? `${count(query.offset + 1)}–${count(query.offset + rows.length)} of ${plural(page.matching, "state")}`
+    : "No state matches.";
   update($("#shown"), page && (page.matching || query.search ? range : "No states yet."));
   $("#previous").disabled = !query.offset;
   $("#next").disabled = !page || page.next === null;
@@ -110,10 +150,18 @@ function draw() {
 
 async function fetchPage(wanted) {
   const actions = view.learners.some(({ family }) => family === "batch");
-  const reply = await call(`dashboard/streams/${view.stream}/values`, "POST", { ...query, limit: ROWS, actions, wait: false });
+  const reply = await call(`dashboard/streams/${view.stream}/values`, "POST", {
+    ...query,
+    limit: ROWS,
+    actions,
+    wait: false,
+  });
   if (!wanted()) return;
   page = reply;
-  wantIntervals(page.values.map(({ state }) => state), draw);
+  wantIntervals(
+    page.values.map(({ state }) => state),
+    draw,
+  );
   draw();
 }
 
@@ -128,7 +176,9 @@ async function download({ target }) {
   const { stream } = view;
   target.disabled = true;
   try {
-    const response = await request(`dashboard/streams/${stream}/values.csv?${new URLSearchParams({ search: query.search })}`);
+    const response = await request(
+      `dashboard/streams/${stream}/values.csv?${new URLSearchParams({ search: query.search })}`,
+    );
     const href = URL.createObjectURL(await response.blob());
     h("a", { href, download: `${stream}.csv` }).click();
     URL.revokeObjectURL(href);
@@ -146,7 +196,9 @@ $("#search").addEventListener("input", ({ target }) => {
 $("#previous").addEventListener("click", () => change({ offset: Math.max(query.offset - ROWS, 0) }));
 $("#next").addEventListener("click", () => change({ offset: query.offset + ROWS }));
 $("#download").addEventListener("click", download);
-onClick($("#values thead"), "sort", (sort) => change({ sort, descending: sort === query.sort ? !query.descending : sort !== "state" }));
+onClick($("#values thead"), "sort", (sort) =>
+  change({ sort, descending: sort === query.sort ? !query.descending : sort !== "state" }),
+);
 onClick($("#values tbody"), "state", pick);
 
 on("state", draw);
