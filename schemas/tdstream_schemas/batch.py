@@ -1,7 +1,9 @@
 """Transitions or events as columns: the one shape in which they are sent, checked and taken in."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -165,19 +167,21 @@ def key_column(name: str, values: Any) -> Keyed:
 
 
 def _factorized(values: Sequence[Any]) -> Keyed:
+    index: dict[Any, int] = defaultdict(count().__next__)
     try:
-        codes: dict[Any, int] = dict.fromkeys(values, MISSING)
+        codes = np.fromiter(map(index.__getitem__, values), np.int32, len(values))
     except TypeError:  # lists and dicts can't be told apart until they are keys
         return _factorized([None if _is_missing(value) else state_key(value) for value in values])
-    present = [value for value in codes if type(value) is str or not _is_missing(value)]
-    codes.update(zip(present, range(len(present)), strict=True))
-    keys = [
-        value
-        if type(value) is str and len(value) <= limits.KEY_LENGTH and value.isascii()
-        else state_key(value)
-        for value in present
-    ]
-    return Keyed(np.fromiter(map(codes.__getitem__, values), np.int32, len(values)), keys)
+    distinct = list(index)
+    if (
+        set(map(type, distinct)) == {str}
+        and max(map(len, distinct)) <= limits.KEY_LENGTH
+        and "".join(distinct).isascii()
+    ):
+        return Keyed(codes, distinct)
+    present = np.array([not _is_missing(value) for value in distinct], np.bool_)
+    renumbered = np.where(present, present.cumsum() - 1, MISSING).astype(np.int32)
+    return Keyed(renumbered[codes], list(map(state_key, compress(distinct, present))))
 
 
 def _is_missing(value: Any) -> bool:

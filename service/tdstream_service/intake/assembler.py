@@ -27,9 +27,8 @@ class Assembler:
     def assemble(self, batch: Batch, sender: str, settings: StreamSettings, now: float) -> Steps:
         """The steps of a checked batch that has rows. If it raises, no episode has changed."""
         events = batch.next_state is None
-        reward, flags = (
-            np.require(column, requirements=("C", "W")) for column in (batch.reward, batch.flags)
-        )
+        reward: Floats = np.require(batch.reward, requirements=("C", "W"))
+        flags: Flags = np.require(batch.flags, requirements=("C", "W"))
         if not events and (settings.goal or settings.rewards):
             raise BadInput("this stream has a goal or rewards, which apply to events; send it events")
         action = (

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from pydantic_core import to_json
+import msgspec
 
 from tdstream_schemas import limits
 from tdstream_schemas.batch import Batch
 from tdstream_schemas.errors import BadInput, TdstreamError
 from tdstream_schemas.frames import Content, decode_content, decode_header
-from tdstream_schemas.messages import Receipt, Row, batch_of, envelope_of, parse_json, rows_of
+from tdstream_schemas.json_rows import Row, batch_of, read_json, rows_in
+from tdstream_schemas.messages import Receipt
 from tdstream_schemas.topics import is_id
 
 Channel = Literal["transitions", "events", "frames"]
@@ -59,15 +60,14 @@ def read(delivery: Delivery) -> Numbered | Content | list[Row]:
         return Numbered(sender, *decode_header(payload), lambda: decode_content(_bounded(payload)))
     if delivery.channel == "frames":
         return decode_content(_bounded(payload))
-    document = parse_json(_bounded(payload))
-    envelope = envelope_of(document)
-    if envelope is None:
-        return rows_of(document, events, sender)
+    envelope = read_json(_bounded(payload), sender)
+    if isinstance(envelope, list):
+        return envelope
 
     def content() -> Content:
-        return Content(batch_of(rows_of(envelope.transitions, events, sender), events), envelope.gamma)
+        return Content(batch_of(rows_in(envelope, sender), events), envelope.gamma)
 
-    checksum = zlib.crc32(to_json([events, sender, envelope.transitions]))
+    checksum = zlib.crc32(msgspec.json.encode([events, sender, envelope.transitions], order="sorted"))
     return Numbered(envelope.producer, envelope.seq, envelope.first, checksum, content)
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from tdstream_schemas.batch import Keyed
 from tdstream_schemas.errors import BadInput
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place
 from tdstream_service.learners.steps import NONE, Counts, Ids
 
 _DIRECT = 2**25  # whole numbers below this find their id by indexing, with no text made
 
 
-@kernel
+@in_place
 def _look_up(direct: Ids, numbers: Counts, ids: Ids) -> int:
     misses = 0
     for row, number in enumerate(numbers):

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 from tdstream_schemas.errors import BadInput, Conflict, TdstreamError
 from tdstream_schemas.frames import Bookmark, Content
-from tdstream_schemas.messages import ExactValues, Row, batch_of
+from tdstream_schemas.json_rows import Row, batch_of
+from tdstream_schemas.messages import ExactValues
 from tdstream_schemas.settings import StreamSettings, new_settings
 from tdstream_service.intake.assembler import Assembler
 from tdstream_service.intake.deliveries import Delivery, Numbered, read
@@ -162,16 +163,18 @@ class Ledger:
         run: list[tuple[Delivery, list[Row]]] = []  # bare JSON messages, which become columns together
         for delivery in deliveries:
             delivery.accepted, delivery.error = 0, None
+            message: Numbered | Content | list[Row] | BadInput
             try:
                 message = read(delivery)
             except BadInput as error:
-                self._reject(delivery, error)
-                continue
+                message = error
             if run and (not isinstance(message, list) or delivery.channel != run[0][0].channel):
                 self._take_bare(run)
                 run = []
             if isinstance(message, list):
                 run.append((delivery, message))
+            elif isinstance(message, BadInput):
+                self._reject(delivery, message)
             elif isinstance(message, Numbered):
                 self._take_numbered(delivery, message)
             else:

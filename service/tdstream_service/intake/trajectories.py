@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdstream_schemas.batch import TERMINATED, TRUNCATED
-from tdstream_service.learners.compiled import kernel
+from tdstream_service.learners.compiled import in_place, inlined
 from tdstream_service.learners.steps import CUT, ENDS, NONE, Flags, Floats, Ids
 
 # What a slot holds.
@@ -80,7 +80,7 @@ class Output(NamedTuple):
 Table = NDArray[Any]
 
 
-@kernel
+@inlined
 def _unlink(table: Table, total: Any, k: int) -> None:
     older, newer = table[k].older, table[k].newer
     if older == NONE:
@@ -93,7 +93,7 @@ def _unlink(table: Table, total: Any, k: int) -> None:
         table[newer].older = older
 
 
-@kernel
+@inlined
 def _link_as_newest(table: Table, total: Any, k: int) -> None:
     table[k].older, table[k].newer = total.newest, NONE
     if total.newest == NONE:
@@ -103,13 +103,13 @@ def _link_as_newest(table: Table, total: Any, k: int) -> None:
     total.newest = k
 
 
-@kernel
+@inlined
 def _end(slot: Any, total: Any) -> None:
     total.open_steps -= slot.length
     slot.length = 0
 
 
-@kernel
+@inlined
 def _free(table: Table, total: Any, slot_of: Ids, k: int) -> None:
     slot = table[k]
     _unlink(table, total, k)
@@ -121,7 +121,7 @@ def _free(table: Table, total: Any, slot_of: Ids, k: int) -> None:
     total.free = k
 
 
-@kernel
+@inlined
 def _occupy(table: Table, total: Any, slot_of: Ids, most: int) -> int:
     """A slot for a new label. With all in use, the one idle longest is cut."""
     if total.free == NONE and total.slots >= most:
@@ -138,7 +138,7 @@ def _occupy(table: Table, total: Any, slot_of: Ids, most: int) -> int:
     return int(k)
 
 
-@kernel
+@inlined
 def _flags_of_step(slot: Any, total: Any, flags: int, limits: Limits) -> int:
     """Count a step of the slot's trajectory, and return the flags that it is journalled with."""
     # Every first step is marked, because the slot's last holder may have gone without a last step.
@@ -157,7 +157,7 @@ def _flags_of_step(slot: Any, total: Any, flags: int, limits: Limits) -> int:
     return first
 
 
-@kernel
+@in_place
 def admit(
     table: Table,
     totals: Table,

@@ -44,7 +44,7 @@ def test_a_first_transition_creates_the_stream_and_the_next_query_sees_it(http, 
     [
         ('{"state": "A"', "not valid JSON"),
         ("[" * 5000, "not valid JSON"),
-        ('{"state": "A", "next_state": "B"}', "reward: Field required"),
+        ('{"state": "A", "next_state": "B"}', "reward is missing"),
         ('{"state": "A", "reward": 1}', "next_state is missing"),
         ('{"state": null, "reward": 1, "done": true}', "state is missing"),
         ('{"state": "A", "reward": NaN, "done": true}', "reward"),
@@ -55,7 +55,7 @@ def test_a_first_transition_creates_the_stream_and_the_next_query_sees_it(http, 
         ('[{"s": 1, "r": 0, "done": true}, {"s": [Infinity], "r": 0, "done": true}]', "state[1] holds inf"),
         ('{"s": ' + "[" * 30 + "]" * 30 + ', "r": 0, "done": true}', "nested"),
         ('{"producer": "a b", "seq": 0, "transitions": []}', "producer"),
-        ("7", "dictionary"),
+        ("7", "must be an object"),
     ],
     ids=range(14),
 )
@@ -87,6 +87,18 @@ def test_bad_settings_name_their_field_and_make_no_stream(http, name, change, ca
     response = http.put(name, json=change)
     assert response.status_code == 422 and cause in response.json()["detail"]
     assert http.get(name).status_code == 404
+
+
+def test_short_and_long_names_and_every_way_to_end_may_be_mixed(client, name):
+    client.configure(name, gamma=0.5)
+    rows = [
+        {"state": "end", "reward": 8, "done": 1, "s": "unused", "note": [1]},
+        {"s": "a", "r": 1, "s_next": "end", "done": True, "truncated": True, "terminated": None},
+        {"state": "b", "r": 1, "next_state": "end", "terminated": True, "truncated": True},
+    ]
+    assert client.post(name, []) == {"accepted": 0}
+    client.post(name, rows)
+    assert [client.value(name, state, "mc") for state in ("end", "a", "b")] == [8, 5, 1]
 
 
 def test_bad_queries_name_their_field(http, client, name):

@@ -68,9 +68,9 @@ def test_stream_set_adds_changes_and_removes_learners_on_a_live_stream(cli, clie
 
 def test_stream_show_lists_refusals_and_delete_removes_it_from_the_list(cli, client, name):
     client.configure(name)
-    with pytest.raises(ValueError, match="reward"):
-        client.post(name, [{"state": "A"}])
-    assert "refused: [0].reward: Field required" in cli("stream", "show", name).stdout
+    with pytest.raises(ValueError, match="state"):
+        client.post(name, [{"reward": 1}])
+    assert "refused: state is missing" in cli("stream", "show", name).stdout
     assert name in cli("stream", "list").stdout.split()
     cli("stream", "delete", name, input="")
     assert name not in [stream["stream"] for stream in client.streams()]
