@@ -1,5 +1,6 @@
 """A connection to an MQTT broker that mends itself, on a thread of its own."""
 
+import codecs
 import contextlib
 import itertools
 import logging
@@ -19,6 +20,8 @@ TICK = 0.25
 _HANDSHAKE = 5.0
 # Unlike epoll, poll takes no file descriptor of its own; unlike select, it takes any number.
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+# Connecting would import this on the link's thread, and a child forked just then could never connect.
+codecs.lookup("idna")
 
 
 class Connection(Client):
