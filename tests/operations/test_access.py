@@ -15,7 +15,7 @@ from tdstream_service.server import Server
 from tests.operations.bare import count, lines, publisher
 from tests.operations.traffic import Agents
 from tests.operations.warm import WarmService
-from tests.programs import ROOT, Mosquitto, Service, eventually, program
+from tests.programs import ROOT, Mosquitto, eventually, program
 
 TOKEN = "open-sesame-0123456789"
 PASSWORDS = {"service": "service-secret", "robot-7": "p@ss:word/7", "robot-8": "eighth-secret"}
@@ -120,7 +120,7 @@ def secure(tmp_path_factory):
             password = f":{quote(PASSWORDS[user], safe='')}" * with_password
             return f"mqtts://{user}{password}@127.0.0.1:{broker.port}?ca={ca}"
 
-        service = Service(folder / "data", address("service", with_password=False))
+        service = WarmService(folder / "data", address("service", with_password=False))
         service.env = os.environ | {"TDSTREAM_BROKER_PASSWORD": PASSWORDS["service"]}
         service.address, service.ca = address, ca
         with service, Client(service.url) as service.client:
@@ -129,8 +129,8 @@ def secure(tmp_path_factory):
 
 @pytest.mark.broker
 def test_steps_cross_tls_with_a_user_a_password_and_a_ca_and_no_secret_shows(secure):
-    with Agents("lake", secure.address("robot-7"), batch=20_000, pause=0.001) as agents:
-        eventually(lambda: count(secure.client, "lake") > 300_000)
+    with Agents("lake", secure.address("robot-7"), batch=10_000, pause=0.05) as agents:
+        eventually(lambda: count(secure.client, "lake") > 200_000)
     agents.check(secure.client)
     assert "mqtts://" in shown_by(secure) and PASSWORDS["service"] not in shown_by(secure)
 

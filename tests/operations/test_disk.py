@@ -62,14 +62,15 @@ def test_a_slow_reader_pauses_the_stream_before_the_wal_outgrows_its_bound(
 ):
     monkeypatch.setattr("tdstream_service.storage.database.WAL_BYTES", 2**20)
     monkeypatch.setattr("tdstream_service.storage.database.BUSY_SECONDS", 0.1)
+    monkeypatch.setattr("tdstream_service.storage.journal._CHECK_WAL_EVERY", 2**20)
     client.configure(name, learners={"td0": {"kind": "td0"}})
     journal = service.catalog.data / name / JOURNAL
     with contextlib.closing(sqlite3.connect(journal)) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM blocks").fetchall()
-        with Agents(name, service.broker_url, count=1, batch=50_000, pause=0.02) as agents:
+        with Agents(name, service.broker_url, count=1, batch=50_000, pause=0.05) as agents:
             assert "has been reading" in eventually(lambda: client.stream(name)["error"])
-            assert journal.with_name(f"{JOURNAL}-wal").stat().st_size < 2**20 + 2**24 + 2**22
+            assert journal.with_name(f"{JOURNAL}-wal").stat().st_size < 2**23
             reader.execute("COMMIT")
     agents.check(client)
 

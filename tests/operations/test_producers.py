@@ -103,6 +103,23 @@ def test_forked_children_send_their_own_steps_and_never_their_parents(queued, na
     assert visits == {"parent": 3000, "os.fork": 1000, "multiprocessing": 1000}
 
 
+def test_a_producer_imports_nothing_in_the_background_that_a_fork_could_leave_half_made(queued, name):
+    script = """
+        import threading
+
+        def watch(event, arguments):
+            if event == "import" and threading.current_thread() is not threading.main_thread():
+                print(arguments[0])
+
+        sys.addaudithook(watch)
+        with Producer(stream, broker) as producer:
+            for step in range(10_000):
+                producer.send((step, "a"), None, 1.0, (step + 1, "a"))
+    """
+    assert run(script, name, queued.broker_url).stdout == ""
+    assert count(queued.client, name) == 10_000
+
+
 def test_a_producer_holds_a_bounded_backlog_and_then_makes_its_caller_wait():
     producer = Producer("lake", f"mqtt://127.0.0.1:{free_port()}", timeout=0.1)
     rewards, states = np.random.default_rng(0).random(100_000), np.zeros(100_000, int)

@@ -18,6 +18,7 @@ READ_STEPS = 2**16
 _SMALL = 1024  # blocks with fewer steps are merged, which keeps a replay quick and the file small
 _MERGE = 128
 _TAIL_STEPS = 2**20
+_CHECK_WAL_EVERY = 2**24  # bytes written
 # At a time, since the intake waits meanwhile.
 _TRIM_BYTES = 2**28
 _SHRINK_PAGES = 1024
@@ -93,7 +94,7 @@ class Journal(Database):
     def commit(self) -> Iterator[None]:
         """A transaction. The steps appended in it become readable when it ends."""
         self._written = None
-        if self._unchecked_bytes > 2**24:
+        if self._unchecked_bytes > _CHECK_WAL_EVERY:
             self.bound_wal()
             self._unchecked_bytes = 0
         try:
