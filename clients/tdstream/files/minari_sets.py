@@ -32,7 +32,7 @@ def read(folder: Path) -> Iterator[tuple[Rows, float]]:
     try:
         from minari.dataset.minari_storage import MinariStorage
     except ImportError:
-        raise BadInput("is a Minari data set; to read it, pip install 'tdstream[minari]'") from None
+        raise BadInput("is a Minari data set; to read it, pip install 'minari[hdf5]' pillow") from None
     try:
         # Without its spaces Minari would make the environment, running whatever code the set names.
         if (

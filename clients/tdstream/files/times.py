@@ -91,6 +91,19 @@ def _formatted(database: Database, form: str) -> NDArray[np.float64]:
         raise BadInput(f"--time-format: {cause(error)}") from None
 
 
+def _years_may_come_first(database: Database) -> bool:
+    """Whether, in dates such as 26/03/31 and 26/04/01, the first part stays as a year would and the last runs."""
+    parts = r"regexp_extract(time, '^\s*(\d\d)[/.](\d\d)[/.](\d\d)\b', ['head', 'middle', 'tail'])"
+    return bool(
+        first(
+            database,
+            f"""SELECT count(DISTINCT head) <= 3 AND max(middle) <= '12' AND max(tail) <= '31'
+                       AND max(tail::INT) - min(tail::INT) >= 2
+                FROM (SELECT unnest({parts}) FROM piece) WHERE length(head) > 0""",
+        )
+    )
+
+
 def _dates(database: Database) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[Any]]:
     (time,) = arrays(
         database,
@@ -107,6 +120,7 @@ def _dates(database: Database) -> tuple[NDArray[np.float64], NDArray[np.float64]
         f"try_strptime('1970 ' || cell, {_formats('%Y')[1:]})",
     ]
     # %Y would take 26 for the year 26, and 26-03-01 may as well have its year first.
+    separators = "[-/.]" if _years_may_come_first(database) else "-"
     selected = ", ".join(
         f"CASE WHEN NOT short AND year({reading}) > 1000 THEN epoch_us({reading})::DOUBLE ELSE 'nan' END"
         for reading in readings
@@ -116,7 +130,7 @@ def _dates(database: Database) -> tuple[NDArray[np.float64], NDArray[np.float64]
         rf"""SELECT {selected} FROM (
                SELECT regexp_replace(regexp_replace(regexp_replace(trim(time),
                  '(:\d\d),(\d)', '\1.\2'), '(\d)T(\d)', '\1 \2'), '[-/,\s\x{{202f}}]+', ' ', 'g') AS cell,
-                 regexp_matches(time, '^\s*\d\d-\d\d-\d\d\b') AS short
+                 regexp_matches(time, '^\s*\d\d{separators}\d\d{separators}\d\d\b') AS short
                FROM piece)""",
     )
     time = np.where(np.isnan(time), named, time)

@@ -74,6 +74,7 @@ def test_dates_whose_order_hangs_on_day_or_month_need_the_format(save):
         (("2026-03-01", "noon", "2026-03-01"), "line 3, column 'time': 'noon' is no time"),
         (("2026-03-01 09:00:00 EST", "2026-03-01"), "line 3, column 'time'"),
         (("26-03-02", "26-04-01"), "line 2, column 'time'.*--time-format"),
+        (("26/03/31", "26/04/01"), "line 2, column 'time'.*--time-format"),
         (("2026-03-01", "09:00"), "dates and times of day"),
     ],
 )
