@@ -1,5 +1,6 @@
 """Clients of the HTTP API: ask for values, and manage streams."""
 
+import json
 import os
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Mapping
 from functools import wraps
@@ -129,7 +130,10 @@ def _set_exact(stream: str, gamma: float, values: Mapping[Any, float]) -> _Call[
 
 def _post(stream: str, rows: list[Json], events: bool = False) -> _Call[Json]:
     """Commit transitions, or events, in their JSON form."""
-    outcome: Json = yield from _json("POST", _path(stream, "/events" if events else "/transitions"), rows)
+    from pydantic_core import to_json  # several times quicker than json, and it too keeps NaN as NaN
+
+    body = to_json(rows, fallback=_listed)
+    outcome: Json = yield from _json("POST", _path(stream, "/events" if events else "/transitions"), body)
     return outcome
 
 
@@ -169,7 +173,7 @@ class _Base:
         method, path, body = request
         headers = {}
         if body is not None and not isinstance(body, bytes):
-            body, headers = msgspec.json.encode(body, enc_hook=_listed), {"Content-Type": "application/json"}
+            body, headers = json.dumps(body, default=_listed).encode(), {"Content-Type": "application/json"}
         try:
             return self._http.build_request(method, self.url + path, content=body, headers=headers)
         except httpx.InvalidURL as error:

@@ -59,7 +59,7 @@ class Publish(gymnasium.Wrapper[Any, Any, Any, Any]):
         return result
 
     def flush(self) -> None:
-        """Wait until every step so far is on the service's disk."""
+        """Wait until the steps are on the service's disk, but for the latest of an unfinished episode."""
         self.producer.flush()
 
     def close(self) -> None:
@@ -131,7 +131,7 @@ class PublishVector(VectorWrapper):
         return result
 
     def flush(self) -> None:
-        """Wait until every step so far is on the service's disk."""
+        """Wait until the steps are on the service's disk, but for the latest of an unfinished episode."""
         self.producer.flush()
 
     def close(self, **kwargs: Any) -> None:

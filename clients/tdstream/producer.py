@@ -52,6 +52,8 @@ class Producer(Sender):
             raise BadInput(f"gamma must be a number from 0 to 1, not {gamma!r}")
         if not 1024 <= frame_bytes < limits.MESSAGE_BYTES:
             raise BadInput(f"frame_bytes must be at least 1,024 and below {limits.MESSAGE_BYTES:,}")
+        if not isinstance(timeout, int | float) or not timeout > 0:
+            raise BadInput(f"timeout must be a number of seconds, or math.inf, not {timeout!r}")
         self.stream = stream_name(stream)
         self.timeout = timeout
         self._brokers = parse_brokers(broker, token or os.environ.get("TDSTREAM_TOKEN"))

@@ -49,13 +49,10 @@ class Recorder(Producer):
         else:
             self._states[index] = next_state
 
-    def flush(self) -> None:
-        self._release_all(truncated=False)
-        super().flush()
-
     def close(self) -> None:
         try:
-            self._release_all(truncated=True)
+            for index in range(len(self._held)):
+                self._release(index, truncated=True)
         finally:
             super().close()
 
@@ -63,10 +60,6 @@ class Recorder(Producer):
         super()._begin_run()
         self._states: list[Key | None] = [None] * len(self._episodes)  # None between episodes
         self._held: list[tuple[Key, Key | None, float, Key] | None] = [None] * len(self._episodes)
-
-    def _release_all(self, truncated: bool) -> None:
-        for index in range(len(self._held)):
-            self._release(index, truncated=truncated)
 
     def _release(self, index: int, terminated: bool = False, truncated: bool = False) -> None:
         if (step := self._held[index]) is not None:

@@ -106,7 +106,7 @@ class Sender(ABC):
         `actions` may be None. The last four are one value for all rows, or one for each.
         """
         if next_states is None:
-            next_states = [None] * len(rewards)
+            next_states = [None] * np.size(rewards)
         self.send_columns(
             make_batch(
                 states,

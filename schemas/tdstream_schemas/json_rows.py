@@ -52,16 +52,20 @@ def read_json(payload: bytes, agent: str | None) -> list[Row] | Envelope:
         return _labelled(found, agent)
     if found.seq is None and found.transitions is None and found.events is None:
         return [found]
-    try:
-        return Envelope.model_validate(
-            {k: v for k, v in msgspec.structs.asdict(found).items() if v is not None}
-        )
-    except ValidationError as error:
-        raise explain(error) from None
+    fields = {name: value for name, value in msgspec.structs.asdict(found).items() if value is not None}
+    # A bad gamma is bad content: it must use up its number, and so is checked with the rows.
+    return _envelope(fields | {"gamma": None}).model_copy(update={"gamma": found.gamma})
 
 
 def rows_in(envelope: Envelope, agent: str | None) -> list[Row]:
-    return _labelled(_converted(envelope.transitions), agent)
+    return _labelled(_converted(_envelope(dict(envelope)).transitions), agent)
+
+
+def _envelope(fields: dict[str, Any]) -> Envelope:
+    try:
+        return Envelope.model_validate(fields)
+    except ValidationError as error:
+        raise explain(error) from None
 
 
 def _converted(document: Any) -> Any:

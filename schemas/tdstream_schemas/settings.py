@@ -173,6 +173,10 @@ class StreamSettings(_Model):
             raise ValueError(f"learners: {taken.pop()} is the name of a column; choose another")
         return self
 
+    def governs(self, learner: LearnerSettings) -> bool:
+        """Whether `learner` follows the policy. A step size or a start that the user chose keeps its definition."""
+        return self.follow and learner.since is None and getattr(learner, "alpha", "auto") == "auto"
+
     def changed(self, change: dict[str, Any]) -> "StreamSettings":
         """These settings with the fields of `change`. A primary that is gone passes to the first learner."""
         fields = self.model_dump() | change

@@ -39,6 +39,7 @@ class Catalog:
         self.streams: dict[str, Stream] = {}  # replaced, never changed, so that any thread may iterate
         self.broken: dict[str, Unavailable] = {}  # likewise
         self.trouble: Unavailable | None = None  # why a message that must be kept has no stream to go to
+        self.hearing: Callable[[], bool] = lambda: False  # whether messages can reach the service
         self.on_change: Callable[[str, bool], None] = lambda name, exists: None
         self._lock = threading.RLock()
         try:
@@ -72,7 +73,7 @@ class Catalog:
 
     def _open(self, name: str) -> Stream:
         try:
-            stream = Stream(name, self.data / name)
+            stream = Stream(name, self.data / name, lambda: self.hearing())
         except Exception as cause:  # whatever is wrong with one stream's files, the others go on
             error = _unavailable(cause, self.data / name)
             if name not in self.broken:

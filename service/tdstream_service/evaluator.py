@@ -65,7 +65,7 @@ class Evaluator(Sender):
             if error := done.result()[0].error:
                 raise error
             # Looking for a change after each batch, not when time allows, keeps the values repeatable.
-            stream.catch_up([], stream.head, None, follow=True)
+            stream.catch_up([], stream.head, None, thorough=True)
 
     def _question(self, states: Iterable[Any] | None, options: Json) -> Query:
         self._ship()

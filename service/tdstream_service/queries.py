@@ -32,7 +32,10 @@ def find_state(stream: "Stream", text: str) -> tuple[str, int]:
     ids = stream.states.ids
     if text in ids:
         return text, ids[text]
-    key = cell_key(text)
+    try:
+        key = cell_key(text)
+    except BadInput:  # it spells no value, so it is only text
+        return text, _UNSEEN
     if key not in ids and (bins := stream.settings.bins) and (observation := _numbers(key)) is not None:
         key = bin_key(observation, bins)
         return key, ids.get(key, _UNSEEN)
@@ -42,14 +45,14 @@ def find_state(stream: "Stream", text: str) -> tuple[str, int]:
 def _numbers(key: str) -> list[float] | None:
     try:
         numbers: list[float] = np.array(msgspec.json.decode(key), np.float64).ravel().tolist()
-    except (msgspec.DecodeError, ValueError, TypeError, RecursionError):
+    except (msgspec.DecodeError, ValueError, TypeError, OverflowError, RecursionError):
         return None
     return numbers
 
 
 def learner_named(roster: Roster, name: str | None) -> LearnerFollower:
     try:
-        return roster.learners[name or roster.settings.primary]
+        return roster.learners[roster.settings.primary if name is None else name]
     except KeyError:
         raise NotFound(
             f"learner: there is no {name!r:.80}; the stream has {', '.join(roster.learners)}"
@@ -65,7 +68,7 @@ def estimates(follower: LearnerFollower, states: Ids) -> Estimates:
 def one_value(stream: "Stream", state: str, learner: str | None, patience: float | None = PATIENCE) -> Json:
     """One learner's value of one state."""
     follower, position = learner_named(stream.crew.roster, learner), stream.head
-    stream.crew.wait([follower], position, patience)
+    follower = learner_named(stream.catch_up([follower], position, patience, thorough=False), learner)
     key, found = find_state(stream, state)
     value = float(estimates(follower, np.array([found], np.int32)).values[0])
     behind = max(position - follower.answered, 0)

@@ -91,6 +91,7 @@ class Server:
         gateway = Gateway(catalog, brokers, queued=self.embedded is None)
         self._connect(outer, gateway.link)
         stack.callback(gateway.stop_taking)
+        catalog.hearing = gateway.link.ready.is_set
 
         def not_ready() -> str | None:
             return None if gateway.link.ready.is_set() else gateway.link.problem or "connecting to the broker"

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +27,14 @@ from tdstream_service.workers.roster import Roster
 
 JOURNAL = "journal.db"
 VALUES = "values.db"
+_QUICK_TEST = 0.03  # seconds
+_QUIET = 0.1
 
 
 class Stream:
     """The stream stored in `folder`, running until it is closed."""
 
-    def __init__(self, name: str, folder: Path) -> None:
+    def __init__(self, name: str, folder: Path, hearing: Callable[[], bool] = lambda: True) -> None:
         self.name, self.folder = name, folder
         with contextlib.ExitStack() as files:
             self.journal = files.enter_context(contextlib.closing(Journal(folder / JOURNAL)))
@@ -49,7 +51,7 @@ class Stream:
             self._files = files.pop_all()
         self.markov_check = MarkovCheck(self.crew)
         self.key_order = KeyOrder()
-        self.intake = Intake(name, self.journal, self._ledger, self.crew)
+        self.intake = Intake(name, self.journal, self._ledger, self.crew, hearing)
         self.crew.start()
 
     @property
@@ -98,16 +100,32 @@ class Stream:
         if self._must_move():  # unless another thread's call came first
             self._ledger.move(self.present_since)
 
+    def _may_move(self, position: int) -> bool:
+        detector = self.crew.roster.detector
+        return self.settings.follow and (
+            position - detector.start >= detector.fold.next_test or self._must_move()
+        )
+
+    def is_current(self, follower: Follower[Any]) -> bool:
+        """Whether a query of `follower` has nothing to wait for."""
+        return follower.answered >= self.head and follower.settled and not self._may_move(self.head)
+
     def catch_up(
-        self, followers: Sequence[Follower[Any]], position: int, patience: float | None, follow: bool
+        self, followers: Sequence[Follower[Any]], position: int, patience: float | None, thorough: bool
     ) -> Roster:
-        """Give `followers` time to reach `position`; with `follow`, also to act on a change found by then."""
-        began, roster = time.monotonic(), self.crew.roster
-        self.crew.wait([*followers, roster.detector] if follow else followers, position, patience)
-        if follow:
+        """Give `followers` time to reach `position`, and to make any move that the steps before it call for.
+
+        While steps pour into a large stream, only a `thorough` query waits for the test for a change.
+        """
+        deadline = None if patience is None else time.monotonic() + patience
+        detector = self.crew.roster.detector
+        pouring = detector.solve_seconds > _QUICK_TEST and time.monotonic() - self.crew.last_commit < _QUIET
+        follow = thorough or not pouring
+        if follow and self._may_move(position):
+            self.crew.wait([detector, *followers], position, patience)
             self.follow_change()
-            left = None if patience is None else max(began + patience - time.monotonic(), 0)
-            self.crew.wait(followers, position, left, settle=True)
+        left = None if deadline is None else max(deadline - time.monotonic(), 0)
+        self.crew.wait(followers, position, left, settle=follow)
         return self.crew.roster
 
     def _damaged(self, error: Damaged) -> None:
@@ -126,6 +144,7 @@ class Stream:
             "lag": max(head - min(follower.cursor for follower in roster.followers), 0),
             "held": {name: f.fold.held for name, f in roster.learners.items() if f.fold.worker == "episodic"},
             "window": window(self, learner_named(roster, None)),
+            "follows_from": committed.moves[-1].start if committed.moves else 0,
             "journal_start": self.journal.start,
             "error": self.intake.trouble and str(self.intake.trouble),
         }

@@ -73,13 +73,16 @@ def test_a_reset_or_a_close_in_mid_episode_truncates(to, published):
     assert published() == [TIMED_OUT, TIMED_OUT]
 
 
-def test_flush_delivers_the_latest_step_and_the_episode_goes_on(to, published, client, name):
+def test_after_a_flush_the_episode_goes_on_or_is_truncated_by_a_reset(to, published, client, name):
     with Publish(Corridor(), **to) as env:
         play(env, 2)
         env.flush()
-        assert client.stream(name)["transitions"] == 2
+        assert client.stream(name)["transitions"] == 1
         env.step(1)
-    assert published() == [ENDED]
+        play(env, 2)
+        env.flush()
+        env.reset()
+    assert published() == [ENDED, TIMED_OUT]
 
 
 def test_an_autoreset_inside_the_wrapper_is_no_step(to, published):

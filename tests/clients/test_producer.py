@@ -8,7 +8,7 @@ import pandas
 import polars
 import pytest
 
-from tdstream import AsyncClient, AsyncProducer, BadInput, Producer, Refused
+from tdstream import AsyncClient, AsyncProducer, BadInput, Producer, Refused, export, feed
 from tests.programs import eventually
 
 pytestmark = pytest.mark.broker
@@ -158,3 +158,17 @@ def test_a_program_loads_no_heavy_library_that_it_does_not_use(code, heavy):
         [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True
     )
     assert not heavy & set(loaded.split())
+
+
+def test_the_value_right_after_a_change_is_the_new_one_and_an_export_keeps_it(
+    service, client, name, tmp_path
+):
+    for mean in (0, 10):
+        with Producer(name, service.broker_url) as producer:
+            rewards = np.random.default_rng(mean).normal(mean, 1, 5000)
+            producer.send_batch(["A"] * 5000, None, rewards, None, terminated=True)
+        assert client.value(name, "A") == pytest.approx(mean, abs=0.2)
+    export(name, tmp_path / "steps.parquet", url=service.url)
+    feed(f"{name}-again", tmp_path / "steps.parquet", url=service.url)
+    again = client.values(f"{name}-again")
+    assert again == {column: pytest.approx(cells) for column, cells in client.values(name).items()}

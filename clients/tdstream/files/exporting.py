@@ -16,6 +16,7 @@ from tdstream.files.options import FilePath, Progress, quietly
 from tdstream.files.parquet import SETTINGS_KEY
 from tdstream_schemas.batch import TERMINATED, TRUNCATED, Batch, Keyed
 from tdstream_schemas.errors import BadInput, Unavailable
+from tdstream_schemas.settings import StreamSettings
 
 _OTHER_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".gz", ".xlsx")
 _KEYS = ("episode", "state", "action", "next_state")
@@ -37,6 +38,7 @@ def export(
     if os.path.lexists(target) and not (overwrite and target.is_file()):
         raise BadInput(f"{path}: already exists; choose another name, or replace a file with --overwrite")
     with Client(url, token=token) as client:
+        client.query(stream, [])  # waits for any move that is due
         status = client.stream(stream)
         total, rows = status["transitions"] - status["journal_start"], 0
         try:
@@ -65,14 +67,17 @@ def export(
 
 
 def _settings(status: dict[str, Any]) -> dict[str, Any]:
-    """What decides the values, with journal positions counted from the export's first row."""
-    learners = {
-        name: learner | {"since": max(0, learner["since"] - status["journal_start"])}
-        if learner["since"]
-        else learner
-        for name, learner in status["learners"].items()
-    }
-    return {name: status[name] for name in ("gamma", "primary", "follow", "bins")} | {"learners": learners}
+    """What decides the values, with journal positions counted from the export's first row.
+
+    A learner that follows the policy is pinned to where it starts now; finding the changes again could
+    place them elsewhere.
+    """
+    stream = StreamSettings.model_validate({name: status[name] for name in StreamSettings.model_fields})
+    learners = {}
+    for name, learner in status["learners"].items():
+        since = status["follows_from"] if stream.governs(stream.learners[name]) else learner["since"]
+        learners[name] = learner | {"since": max(0, since - status["journal_start"])} if since else learner
+    return {name: status[name] for name in ("gamma", "primary", "bins")} | {"learners": learners}
 
 
 def _insert(database: Database, batch: Batch) -> None:

@@ -160,6 +160,9 @@ class Gateway:
                 body = values_reply(self._catalog.get(topic.stream), parsed(Query, payload))
             except TdstreamError as error:
                 body = {"detail": str(error)}
+            except Exception as error:
+                log.exception("a query failed")
+                body = {"detail": f"internal error: {error!r}"}
             finally:
                 if admitted:
                     self._queries.release()

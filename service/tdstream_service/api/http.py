@@ -14,6 +14,7 @@ from starlette.types import ASGIApp
 from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput, NotFound, Unavailable
 from tdstream_schemas.frames import Content, encode_body, frame
+from tdstream_schemas.json_rows import batch_of
 from tdstream_schemas.messages import Envelope, Event, ExactValues, Query, Transition, parse_json
 from tdstream_schemas.settings import Key, StreamSettings, new_settings
 from tdstream_service.api.guard import Guard
@@ -92,7 +93,7 @@ def _add_queries(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
         """One learner's value of one state: the quickest query."""
         found, question = catalog.get(stream), parsed(OneValue, await request.body())
         follower = learner_named(found.crew.roster, question.learner)
-        if follower.answered >= found.head and not follower.busy:
+        if found.is_current(follower) and not follower.busy:
             return reply(one_value(found, question.state, question.learner, 0))
         return await threaded(one_value, found, question.state, question.learner)
 
@@ -134,7 +135,8 @@ def _add_intake(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
             try:
                 found = catalog.get(stream)
             except NotFound:
-                read(delivery)  # what isn't even a message makes no stream
+                if isinstance(rows := read(delivery), list):  # a refused first message makes no stream
+                    batch_of(rows, channel == "events")
                 found = catalog.get(stream, create=True)
             if not found.intake.offer([delivery], _ROOM_WAIT):
                 raise Unavailable("the stream is busy, and nothing was taken; send it again")

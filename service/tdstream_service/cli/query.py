@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from tdstream_schemas import limits
+from tdstream_schemas.errors import BadInput
 from tdstream_service.cli.options import Format, Token, Url
 from tdstream_service.cli.tables import Json, print_values, values_view, write_csv
 
@@ -38,6 +39,8 @@ def query(
     """Show the current V(s), with the learners side by side."""
     from tdstream.client import Client
 
+    if states and (top or sort or search):
+        raise BadInput("--top, --sort and --search choose among all states, so name none with them")
     for_people = format is Format.table
     sort = sort or ("value" if top else "state" if for_people else None)
     with Client(url, token) as client:

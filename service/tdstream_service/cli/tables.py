@@ -124,7 +124,9 @@ def window_line(window: Json) -> str:
 def _foot(reply: Json) -> list[str]:
     rows = reply["values"]
     estimates = [(name, estimate) for row in rows for name, estimate in row["estimates"].items()]
-    lines = [] if rows else ["No state has been visited yet."]
+    lines = (
+        [] if rows else ["No state matches." if reply["transitions"] else "No state has been visited yet."]
+    )
     if reply["matching"] > len(rows):
         lines.append(
             f"{len(rows):,} of {reply['matching']:,} states; --top N shows others, --format csv all."

@@ -1,8 +1,9 @@
 """A message on its way into a stream, and how each form of it is read."""
 
+import time
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -28,6 +29,7 @@ class Delivery:
     done: Callable[[list["Delivery"]], None]
     origin: Any = None  # whatever `done` needs to answer
     insistent: bool = False  # nobody will send it again, so after a passing failure it must be tried again
+    arrived: float = field(default_factory=time.monotonic)
 
     accepted: int = 0
     error: TdstreamError | None = None

@@ -45,7 +45,12 @@ class Learning(Protocol):
 
 
 class Intake:
-    def __init__(self, name: str, journal: Journal, ledger: Ledger, learning: Learning) -> None:
+    """Sessions grow idle only while `hearing` says that events can reach the service."""
+
+    def __init__(
+        self, name: str, journal: Journal, ledger: Ledger, learning: Learning, hearing: Callable[[], bool]
+    ) -> None:
+        self._hearing, self._ticked = hearing, time.monotonic()
         self.trouble: Unavailable | None = None  # why nothing can be committed
         self._name, self._journal, self._ledger, self._learning = name, journal, ledger, learning
         self._changed = threading.Condition()
@@ -95,6 +100,7 @@ class Intake:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._inbox or self._calls or self._closing, self._idle_time())
+                self._tick()
                 if self._closing and not self._calls and (self.trouble or not self._inbox):
                     break
             if self.trouble:
@@ -111,6 +117,11 @@ class Intake:
         if not self.trouble and self._ledger.assembler.episodes.any_in_use:
             self._attempt(lambda: self._committed(lambda: None))  # the clock that times sessions out
 
+    def _tick(self) -> None:
+        before, self._ticked = self._ticked, time.monotonic()
+        if self._hearing() and not self.trouble:
+            self._ledger.clock += self._ticked - before
+
     def _chore_interval(self) -> float | None:
         settings = self._ledger.committed.settings
         if isinstance(settings.idle_timeout, float) and self._ledger.assembler.episodes.any_in_use:
@@ -123,7 +134,7 @@ class Intake:
     def _chores(self) -> None:
         now = time.monotonic()
         self._next_chores = now + (self._chore_interval() or 0.02)
-        if self._ledger.time_out_sessions():
+        if self._ledger.time_out_sessions(unread=now - self._inbox[0].arrived if self._inbox else 0.0):
             self._committed(lambda: None)
         if keep := self._ledger.committed.settings.keep:
             self._journal.trim(keep, self._learning.needed_from())

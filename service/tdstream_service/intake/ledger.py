@@ -1,7 +1,6 @@
 """One stream's books: it takes in deliveries and changes of settings, and commits them to the journal."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -66,7 +65,7 @@ class Ledger:
         self._moves = [Move(*move) for move in get("moves", [])]
         self._problems: list[dict[str, str]] = get("problems", [])
         self._duplicates, self._rejected, clock = get("tallies", (0, 0, 0.0))
-        self._clock_offset: float = clock - time.monotonic()
+        self.clock: float = clock  # the seconds for which an event could have reached the stream
         self._steps: list[Steps] = []
         self._producers: dict[str, ProducerRecord] = {}
         self._bookmarks: dict[str, str] = {}
@@ -87,11 +86,6 @@ class Ledger:
             self._settings, self._moves, counts, self._problems, self.assembler.states.saved
         )
 
-    @property
-    def _now(self) -> float:
-        """Seconds that the stream has been served, so that sessions don't time out while it is not."""
-        return time.monotonic() + self._clock_offset
-
     @contextmanager
     def commit(self) -> Iterator[None]:
         yield
@@ -106,7 +100,7 @@ class Ledger:
                 journal.put_bookmark(name, value)
             for name, value in self._meta.items():
                 journal.put(name, value)
-            journal.put("tallies", (self._duplicates, self._rejected, self._now))
+            journal.put("tallies", (self._duplicates, self._rejected, self.clock))
         if "problems" in self._meta:
             log.warning("stream %s: %s", self._name, self._problems[-1]["reason"])
         self._steps, self._producers, self._bookmarks, self._meta = [], {}, {}, {}
@@ -148,12 +142,12 @@ class Ledger:
     def move(self, start: int) -> None:
         self._moves = self._meta["moves"] = [*self._moves, Move(self._journal.head, start, _timestamp())]
 
-    def time_out_sessions(self) -> bool:
-        """End the sessions that have been idle too long, and say whether there were any."""
-        timeout, now = self._settings.idle_timeout, self._now
+    def time_out_sessions(self, unread: float) -> bool:
+        """End the sessions that had been idle too long `unread` seconds ago, and say whether there were any."""
+        timeout, now = self._settings.idle_timeout, self.clock
         if not isinstance(timeout, float):
             return False
-        steps = self.assembler.episodes.time_out(now - timeout, now, len(self.assembler.states.keys))
+        steps = self.assembler.episodes.time_out(now - unread - timeout, now, len(self.assembler.states.keys))
         if steps is not None and steps.size:
             self._steps.append(steps)
         return steps is not None
@@ -209,7 +203,11 @@ class Ledger:
             self._duplicates += 1
         elif verdict is Verdict.REUSED:
             self._reject(delivery, Conflict(f"seq {seq}: {REUSED_REASON}"))
-        elif verdict is Verdict.NEXT:
+        elif verdict is Verdict.EARLY:
+            delivery.error = Conflict(
+                f"seq {seq}: not taken, because {max(record.expected, first)} must come first"
+            )
+        else:
             if seq > record.expected:
                 notice = (
                     f"stream {self._name} doesn't hold envelopes {record.expected} to {seq - 1} of this producer: "
@@ -243,7 +241,7 @@ class Ledger:
             self._check(bookmark)
         elif batch.next_state is None and settings.idle_timeout is None:
             raise BadInput(_NO_TIMEOUT.format(name=self._name))
-        if len(batch) and (steps := self.assembler.assemble(batch, sender, settings, self._now)).size:
+        if len(batch) and (steps := self.assembler.assemble(batch, sender, settings, self.clock)).size:
             self._steps.append(steps)
         if bookmark is not None:
             self._bookmarks[bookmark.name] = bookmark.value

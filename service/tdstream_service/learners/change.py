@@ -32,9 +32,14 @@ class ChangeDetector(Fold):
     def learn(self, steps: Steps) -> None:
         self._history.add(steps, self.start)
 
+    @property
+    def next_test(self) -> int:
+        """The number of steps before which `start` can't change."""
+        return self._tested + min(max(200, (self._tested - self.start) // 24), 2**21)
+
     def solver(self) -> Callable[[], None] | None:
         head = self._history.head
-        if head - self._tested < min(max(200, (self._tested - self.start) // 24), 2**21):
+        if head < self.next_test:
             return None
         return partial(self._test, self._history.blocks.copy(), head)
 

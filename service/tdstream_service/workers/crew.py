@@ -50,6 +50,7 @@ class Crew:
         self._allowance: WeakKeyDictionary[Follower[Any], tuple[int, float]] = WeakKeyDictionary()
         self._progress = threading.Condition()
         self._stopping = False
+        self.last_commit = 0.0
         self._gathering: dict[str, int] = {}  # worker → the head that it has reached
         self._bells = {name: threading.Event() for name in (*_WORKERS, "solver")}
         self._threads = [
@@ -66,6 +67,7 @@ class Crew:
             self.roster = muster(committed, self.roster, self._checkpoints, self._journal.start)
             self._bells["solver"].set()
         self._committed, self._head = committed, committed.counts["transitions"]
+        self.last_commit = time.monotonic()
         for worker in _WORKERS:
             if self._head - self._gathering.get(worker, -_GATHER_STEPS) >= _GATHER_STEPS:
                 self._bells[worker].set()

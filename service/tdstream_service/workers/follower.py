@@ -1,6 +1,7 @@
 """A fold and its cursor on the journal."""
 
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, NamedTuple, TypeVar
@@ -25,6 +26,7 @@ class Follower(Generic[F]):
         self.cursor = start
         self.answered = start  # its answers take in every step before this
         self.states = 0  # every state that it has met has an id below this
+        self.solve_seconds = 0.0  # what its latest solve cost
         self.failure: str | None = None
         self.applied: list[tuple[int, int]] = []  # the moves that it has made
         self.needed_from = start  # where it would read from after a crash
@@ -79,7 +81,9 @@ class Follower(Generic[F]):
         with self.paused() as fold:
             job, position = fold.solver(), self.cursor
         if job is not None:
+            began = time.thread_time()
             job()
+            self.solve_seconds = time.thread_time() - began
         self._answer(position)
 
     def _answer(self, position: int) -> None:

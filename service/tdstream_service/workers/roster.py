@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from tdstream_schemas.errors import Unavailable
-from tdstream_schemas.settings import LearnerSettings, StreamSettings
+from tdstream_schemas.settings import StreamSettings
 from tdstream_service.intake.ledger import Committed
 from tdstream_service.learners.change import ChangeDetector
 from tdstream_service.learners.registry import make_learner
@@ -34,11 +34,6 @@ class Roster(NamedTuple):
     @property
     def followers(self) -> list[Follower[Any]]:
         return [self.tally, *self.learners.values(), self.detector]
-
-
-def follows(stream: StreamSettings, learner: LearnerSettings) -> bool:
-    """A step size or a start that the user chose keeps its definition."""
-    return stream.follow and learner.since is None and getattr(learner, "alpha", "auto") == "auto"
 
 
 def muster(
@@ -69,7 +64,7 @@ def muster(
     for name, settings in stream.learners.items():
         gamma = stream.gamma if settings.gamma is None else settings.gamma
         start = max(settings.since if isinstance(settings.since, int) else 0, journal_start)
-        moves = [move[:2] for move in committed.moves] if follows(stream, settings) else []
+        moves = [move[:2] for move in committed.moves] if stream.governs(settings) else []
         signature = _signature(settings.model_dump() | {"gamma": gamma})
         new = LearnerFollower(name, partial(make_learner, settings, gamma), signature, start)
         learners[name] = resumed(new, before.learners.get(name) if before else None, moves)

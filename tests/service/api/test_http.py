@@ -150,6 +150,7 @@ def test_pages_hold_every_state_once_in_any_order(client, name):
 
 def test_a_query_tries_the_exact_key_and_then_the_value_that_it_spells(http, client, name):
     client.post(name, [{"s": s, "r": r, "done": True} for r, s in enumerate([[1, 0], 2, "3.0", 3])])
+    assert client.value(name, "[1 ... 2]") is None
     rows = http.get(f"{name}/values", params={"state": ["(1, 0)", "2.0", "3.0", "02"]}).json()["values"]
     assert [(row["state"], row["value"]) for row in rows] == [
         ("[1,0]", 0),

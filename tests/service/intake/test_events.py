@@ -73,3 +73,19 @@ def test_time_that_the_service_was_down_ends_no_session(tmp_path, mosquitto):
         time.sleep(0.2)
         client.post("shop", [{"episode": "u1", "state": "purchase"}], events=True)
         assert client.value("shop", "home") == 1
+
+
+def test_time_that_the_broker_was_down_ends_no_session(tmp_path, mosquitto):
+    with Server(tmp_path / "data", http_port=0, broker=mosquitto.url) as server, Client(server.url) as client:
+        client.configure("shop", goal=["purchase"], idle_timeout=2)
+        client.post("shop", [{"episode": "u1", "state": "home"}], events=True)
+        mosquitto.kill()
+        time.sleep(2.5)
+        client.post("shop", [{"episode": "u1", "state": "purchase"}], events=True)
+        assert client.value("shop", "home") == 1
+
+
+def test_a_reward_that_is_not_a_number_is_not_taken_for_a_missing_one(client, name):
+    client.configure(name, idle_timeout="never")
+    with pytest.raises(BadInput, match="reward must be a finite"):
+        client.post(name, [{"episode": 1, "state": "a", "reward": float("nan")}], events=True)

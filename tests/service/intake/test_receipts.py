@@ -1,5 +1,6 @@
 import pytest
 
+from tdstream import Conflict
 from tdstream_service.intake.receipts import ProducerRecord
 from tests.wire import Wire
 
@@ -48,6 +49,18 @@ def test_a_refusal_uses_its_number_and_is_repeated_until_first_passes_it(send, c
     assert send(2, first=1) == {"seq": 2, "refused": []}
     status = client.stream(name)
     assert (status["transitions"], status["rejected"], status["problems"][0]["sender"]) == (2, 1, "p1")
+
+
+def test_a_bad_gamma_is_refused_and_uses_its_number(send):
+    assert "gamma" in send(0, gamma=2)["refused"][0]["reason"]
+    assert send(1, first=1) == {"seq": 1, "refused": []}
+
+
+def test_over_http_an_envelope_that_was_not_taken_gets_no_200(client, name):
+    with pytest.raises(Conflict, match="0 must come first"):
+        client.request(
+            "POST", f"/v1/streams/{name}/transitions", {"producer": "p", "seq": 1, "transitions": []}
+        )
 
 
 def test_a_number_that_comes_again_with_other_content_is_refused_aloud(send, client, name):
