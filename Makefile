@@ -2,7 +2,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/uv pip install --quiet --python $(BIN)/python --editable
+INSTALL = $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable
+
+unexport PYTHONDONTWRITEBYTECODE  # tests and benchmarks start many processes
 
 .PHONY: demo test lint bench schemas
 
@@ -10,7 +12,7 @@ demo: $(VENV)/.product
 	$(BIN)/tdstream demo $(ARGS)
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

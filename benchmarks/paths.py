@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from benchmarks.peers import publisher, timings
+from benchmarks.peers import publish_lines, timings
 from benchmarks.workloads import EPISODE, Workload
 from tdstream import Client, Producer
 
@@ -73,8 +73,9 @@ def _arrays(work):
 
 def mqtt_json_rate(service, broker, work, arrays=False):
     bodies = _arrays(work) if arrays else work.objects
-    with publisher(broker.port) as publish:
-        return _rate(service, work, lambda _, stream: publish(f"tdstream/{stream}/transitions", bodies))
+    return _rate(
+        service, work, lambda _, stream: publish_lines(broker, f"tdstream/{stream}/transitions", bodies)
+    )
 
 
 def http_json_rate(service, work):

@@ -1,19 +1,15 @@
 """The alternatives that tdstream is measured against, each given the same steps."""
 
-import json
-import socket
 import statistics
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
 
 import httpx
+import msgspec
 import redis
 import sqlite_utils
 from fastapi import FastAPI
-from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion
 
 from benchmarks.obvious import TOPIC
 from benchmarks.workloads import ALPHA, GAMMA
@@ -41,37 +37,32 @@ async def nothing():
     return {}
 
 
-@contextmanager
-def publisher(port):
-    """A function that publishes at QoS 1 with paho, as an agent without tdstream's client would."""
-    client = Client(CallbackAPIVersion.VERSION2)
-    client.max_inflight_messages_set(1000)
-    client.connect("127.0.0.1", port)
-    client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    client.loop_start()
-
-    def publish_all(topic, bodies):
-        for count, body in enumerate(bodies):
-            sent = client.publish(topic, json.dumps(body), qos=1)
-            if count % 1000 == 0:  # paho has only 65,535 message ids
-                sent.wait_for_publish()
-
-    yield publish_all
-    client.disconnect()
-    client.loop_stop()
+def publish_lines(broker, topic, bodies):
+    """Publish each as JSON at QoS 1. With a Python publisher, the publisher would be what is measured."""
+    command = [
+        program("mosquitto_pub"),
+        "-h",
+        "127.0.0.1",
+        "-p",
+        str(broker.port),
+        "--nodelay",
+        "-q",
+        "1",
+        "-l",
+    ]
+    with subprocess.Popen([*command, "-t", topic], stdin=subprocess.PIPE) as publisher:
+        for body in bodies:
+            publisher.stdin.write(msgspec.json.encode(body) + b"\n")
 
 
 def obvious_rate(broker, folder, work):
     path = folder / f"obvious-{time.monotonic_ns()}.db"
     command = [sys.executable, "-m", "benchmarks.obvious", str(broker.port), str(path), str(work.steps)]
     objects = work.objects
-    with (
-        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
-        publisher(broker.port) as publish,
-    ):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout.readline() == "ready\n"
         began = time.perf_counter()
-        publish(TOPIC, objects)
+        publish_lines(broker, TOPIC, objects)
         assert server.stdout.readline() == "done\n"
         took = time.perf_counter() - began
     work.check_td0({row["state"]: row["value"] for row in sqlite_utils.Database(path)["state_values"].rows})
@@ -108,14 +99,14 @@ class Redis(_Listener):
         rows = work.rows
         began = time.perf_counter()
         for start in range(0, work.steps, batch):
-            self.td0(["values"], [json.dumps(rows[start : start + batch])])
+            self.td0(["values"], [msgspec.json.encode(rows[start : start + batch])])
         took = time.perf_counter() - began
         work.check_td0({int(state): float(value) for state, value in self.client.hgetall("values").items()})
         return work.steps / took
 
     def write_and_read_seconds(self, times):
         def once(n):
-            self.td0(["one"], [json.dumps([[n, 0, 1.0, 0, True]])])
+            self.td0(["one"], [msgspec.json.encode([[n, 0, 1.0, 0, True]])])
             assert self.client.hget("one", n) is not None
 
         return statistics.median(timings(once, times))

@@ -40,9 +40,14 @@ def client(service):
 
 
 @pytest.fixture
-def name():
-    """A stream name that no other test uses."""
-    return f"stream-{next(_numbers)}"
+def name(request):
+    """A stream name that no other test uses. The shared service drops the stream afterwards."""
+    name = f"stream-{next(_numbers)}"
+    catalog = request.getfixturevalue("service").catalog if "service" in request.fixturenames else None
+    yield name
+    # Or its files would soon take more descriptors than the select() of a plain paho client can watch.
+    if catalog and name in catalog.streams:
+        catalog.delete(name)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator, Mapping
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 import msgspec
@@ -55,8 +56,8 @@ def _keys(states: Iterable[Any]) -> list[str]:
 
 def _value(stream: str, state: Any, learner: str | None = None) -> _Call[float | None]:
     """V(`state`) by the primary learner, or by `learner`. None if there is no estimate."""
-    question = {"state": _keys([state])[0], "learner": learner}
-    value: float | None = (yield from _json("POST", _path(stream, "/value"), question))["value"]
+    question = urlencode({"state": _keys([state])[0]} | ({} if learner is None else {"learner": learner}))
+    value: float | None = (yield from _json("GET", _path(stream, f"/value?{question}")))["value"]
     return value
 
 

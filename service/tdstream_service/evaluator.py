@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import ValidationError
 
 from tdstream.sender import BATCH_ROWS, Sender
@@ -115,5 +116,8 @@ def _discard(stream: Stream, folder: tempfile.TemporaryDirectory[str]) -> None:
 def compile_kernels() -> None:
     """Run the default learners once, so that no user's first step waits for the compiler."""
     with Evaluator() as evaluator:
-        evaluator.send_batch([0, 1, 0, 2], [0, 0, 1, 0], [0, 1, 0, 1], [1, 0, 2, 0], terminated=[0, 0, 0, 1])
+        path = np.random.default_rng(0).integers(
+            0, 100, 2001
+        )  # enough for sparse solves and a test for change
+        evaluator.send_batch(path[:-1], path[1:] % 2, path[1:] % 3, path[1:], terminated=path[1:] < 20)
         evaluator.query([0], stderr=True, actions=True)

@@ -65,10 +65,15 @@ def estimates(follower: LearnerFollower, states: Ids) -> Estimates:
     return found if follower.failure is None else found._replace(values=np.full(len(states), np.nan))
 
 
-def one_value(stream: "Stream", state: str, learner: str | None, patience: float | None = PATIENCE) -> Json:
+def one_value(stream: "Stream", state: str, learner: str | None) -> Json:
     """One learner's value of one state."""
+    stream.intake.finish_the_few()
     follower, position = learner_named(stream.crew.roster, learner), stream.head
-    follower = learner_named(stream.catch_up([follower], position, patience, thorough=False), learner)
+    follower = learner_named(stream.catch_up([follower], position, PATIENCE, thorough=False), learner)
+    return read_value(stream, follower, state, position)
+
+
+def read_value(stream: "Stream", follower: LearnerFollower, state: str, position: int) -> Json:
     key, found = find_state(stream, state)
     value = float(estimates(follower, np.array([found], np.int32)).values[0])
     behind = max(position - follower.answered, 0)

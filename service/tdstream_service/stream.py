@@ -108,7 +108,8 @@ class Stream:
 
     def is_current(self, follower: Follower[Any]) -> bool:
         """Whether a query of `follower` has nothing to wait for."""
-        return follower.answered >= self.head and follower.settled and not self._may_move(self.head)
+        caught_up = follower.answered >= self.head and follower.settled
+        return caught_up and not self.intake.nearly_done and not self._may_move(self.head)
 
     def catch_up(
         self, followers: Sequence[Follower[Any]], position: int, patience: float | None, thorough: bool

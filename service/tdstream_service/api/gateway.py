@@ -120,7 +120,8 @@ class Gateway:
             intake = self._catalog.get(name, create=True).intake
             return [] if intake.offer(deliveries, 0.25 if insistent else 0) else insistent
         except TdstreamError as error:
-            if type(error) is Unavailable and insistent:  # a passing failure, such as a full disk
+            # A failure that is not one stream's own, such as a full disk, is worth holding all of them for.
+            if type(error) is Unavailable and insistent and name not in self._catalog.broken:
                 self._catalog.trouble = error
                 self._stopping.wait(0.25)
                 return insistent

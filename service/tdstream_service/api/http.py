@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi import Query as InQuery
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import Field, TypeAdapter
 from starlette.types import ASGIApp
 
 from tdstream_schemas import limits
@@ -24,16 +24,11 @@ from tdstream_service.catalog import Catalog
 from tdstream_service.dashboard.recorder import Recorder
 from tdstream_service.dashboard.routes import add_dashboard
 from tdstream_service.intake.deliveries import Channel, Delivery, read
-from tdstream_service.queries import learner_named, one_value, table_reply, values_reply
+from tdstream_service.queries import learner_named, one_value, read_value, table_reply, values_reply
 from tdstream_service.storage.database import Damaged
 
 _STREAM = "/v1/streams/{stream}"
 _ROOM_WAIT = 30.0
-
-
-class OneValue(BaseModel):
-    state: Key
-    learner: str | None = None
 
 
 class ValuesQuery(Query):
@@ -88,14 +83,23 @@ class _Schemas:
 
 
 def _add_queries(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
-    @app.post(f"{_STREAM}/value", openapi_extra=schemas.body(OneValue))
-    async def value(stream: str, request: Request) -> Response:
+    parameters = [
+        {"name": name, "in": place, "required": name != "learner", "schema": {"type": "string"}}
+        for name, place in (("stream", "path"), ("state", "query"), ("learner", "query"))
+    ]
+
+    # It reads its own parameters: FastAPI's way takes longer than the answer.
+    @app.get(f"{_STREAM}/value", openapi_extra={"parameters": parameters})
+    async def value(request: Request) -> Response:
         """One learner's value of one state: the quickest query."""
-        found, question = catalog.get(stream), parsed(OneValue, await request.body())
-        follower = learner_named(found.crew.roster, question.learner)
+        found = catalog.get(request.path_params["stream"])
+        state, learner = request.query_params.get("state"), request.query_params.get("learner")
+        if state is None:
+            raise BadInput("state: is missing")
+        follower = learner_named(found.crew.roster, learner)
         if found.is_current(follower) and not follower.busy:
-            return reply(one_value(found, question.state, question.learner, 0))
-        return await threaded(one_value, found, question.state, question.learner)
+            return reply(read_value(found, follower, state, found.head))
+        return await threaded(one_value, found, state, learner)
 
     @app.get(f"{_STREAM}/values")
     async def values(stream: str, query: Annotated[ValuesQuery, InQuery()]) -> Response:

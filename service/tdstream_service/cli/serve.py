@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from tdstream_service.cli.options import DEFAULT_DATA, Broker, Data, Token
+from tdstream_service.cli.stopping import stop_on_signal
 
 
 class _JsonLines(logging.Formatter):
@@ -56,10 +57,9 @@ def serve(
         streams=patterns,
         token=token,
     )
-    with server:
+    with server, stop_on_signal(server.stopped):
         gc.freeze()  # the libraries' objects never die, and scanning them stalls every thread
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: server.stopped.set())
+        gc.set_threshold(50_000)  # a JSON array makes thousands of short-lived tuples
         say = log.info if json_logs else typer.echo
         say(f"Dashboard and API  {server.url}")
         say(f"MQTT broker        {server.broker_url}")

@@ -22,7 +22,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _INBOX_BYTES = 64 * 2**20
-_COMMIT_BYTES = 2 * 2**20
+_COMMIT_BYTES = 2**20
+_SMALL_BYTES = 2**14
 _RETRY = 1.0
 _HOUR = 3600.0
 
@@ -58,6 +59,7 @@ class Intake:
         self._inbox_bytes = 0
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._closing = False
+        self._offered = self._answered = 0  # bytes, ever
         self._suspects = 0  # deliveries to take one at a time, because together they met a bug
         self._next_chores = 0.0
         # Not at once: after a long stop, the broker may still hold resends from these producers.
@@ -72,9 +74,23 @@ class Intake:
                 return False
             self._refuse_if_closing()
             self._inbox += deliveries
-            self._inbox_bytes += sum(delivery.size for delivery in deliveries)
+            size = sum(delivery.size for delivery in deliveries)
+            self._inbox_bytes += size
+            self._offered += size
             self._changed.notify_all()
             return True
+
+    @property
+    def nearly_done(self) -> bool:
+        """Whether a few steps, and no more, have arrived and are not yet committed."""
+        return 0 < self._offered - self._answered <= _SMALL_BYTES
+
+    def finish_the_few(self) -> None:
+        """Wait for those. A query is then fresher, and its asker has no need to poll."""
+        if self.nearly_done:
+            with self._changed:
+                offered = self._offered
+                self._changed.wait_for(lambda: self._answered >= offered, 0.02)
 
     def call(self, change: Callable[[], T]) -> Future[T]:
         """Run `change` on the intake's thread, and commit what it does to the ledger."""
@@ -111,6 +127,9 @@ class Intake:
                 self._attempt(self._chores)
             if self._inbox and (self.trouble or self._closing or self._learning.has_room(0.05)):
                 self._commit(self._next_group())
+                with self._changed:
+                    self._answered = self._offered - self._inbox_bytes
+                    self._changed.notify_all()
         for delivery in self._inbox:
             delivery.error = self.trouble
         _answer([delivery for delivery in self._inbox if not delivery.insistent])

@@ -14,7 +14,7 @@ Arrays = dict[str, NDArray[Any]]
 class Fold(ABC):
     """Something computed from the journal's steps, in order, that can be put away and resumed.
 
-    One thread calls `learn` and `dump`. Other threads call the reading methods, which change nothing,
+    One thread calls `learn`. Other threads call `dump` and the reading methods, which change nothing,
     and never during `learn`.
     """
 

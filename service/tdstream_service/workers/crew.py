@@ -1,4 +1,4 @@
-"""A stream's threads: the online, episodic and batch workers, and the solver that serves the last."""
+"""A stream's threads: the online, episodic and batch workers, the solver that serves the last, and the keeper."""
 
 import logging
 import math
@@ -20,7 +20,7 @@ from tdstream_service.workers.roster import Roster, muster
 log = logging.getLogger(__name__)
 
 _WORKERS = ("online", "episodic", "batch")
-_LAG = 2**17  # steps that the intake may run ahead of a learner
+_LAG = 2**18  # steps that the intake may run ahead of a learner
 _SOLVING_SHARE = 0.04  # of the time, unless a query is waiting; then half
 _LEAST_REST = 0.1
 # Waking a worker costs as much as thousands of steps. So after some work it lets more gather, for
@@ -49,14 +49,15 @@ class Crew:
         self._wanted: WeakKeyDictionary[Follower[Any], int] = WeakKeyDictionary()
         self._allowance: WeakKeyDictionary[Follower[Any], tuple[int, float]] = WeakKeyDictionary()
         self._progress = threading.Condition()
-        self._stopping = False
+        self._stopped = threading.Event()
         self.last_commit = 0.0
         self._gathering: dict[str, int] = {}  # worker → the head that it has reached
-        self._bells = {name: threading.Event() for name in (*_WORKERS, "solver")}
+        self._bells = {name: threading.Event() for name in (*_WORKERS, "solver", "keeper")}
         self._threads = [
             threading.Thread(target=self._work, args=(w,), name=w, daemon=True) for w in _WORKERS
         ]
         self._threads.append(threading.Thread(target=self._solve, name="solver", daemon=True))
+        self._threads.append(threading.Thread(target=self._keep, name="keeper", daemon=True))
 
     def start(self) -> None:
         for thread in self._threads:
@@ -66,6 +67,7 @@ class Crew:
         if committed.settings is not self._committed.settings or committed.moves is not self._committed.moves:
             self.roster = muster(committed, self.roster, self._checkpoints, self._journal.start)
             self._bells["solver"].set()
+            self._bells["keeper"].set()
         self._committed, self._head = committed, committed.counts["transitions"]
         self.last_commit = time.monotonic()
         for worker in _WORKERS:
@@ -115,13 +117,15 @@ class Crew:
                 if follower.solves and hurry:
                     self._wanted[follower] = max(self._wanted.get(follower, 0), position)
                     self._bells["solver"].set()
-            return self._progress.wait_for(lambda: self._stopping or not any(map(late, waited_for)), timeout)
+            return self._progress.wait_for(
+                lambda: self._stopped.is_set() or not any(map(late, waited_for)), timeout
+            )
 
     def close(self, save: bool) -> None:
         if save:
             self.wait(self.roster.followers, self._head, 3.0)
         with self._progress:
-            self._stopping = True
+            self._stopped.set()
             self._progress.notify_all()
         for bell in self._bells.values():
             bell.set()
@@ -136,7 +140,7 @@ class Crew:
         while True:
             bell.clear()
             self._gathering.pop(worker, None)  # before reading the head, so that no commit goes unrung
-            if self._stopping:
+            if self._stopped.is_set():
                 return
             head = self._head
             mine = [follower for follower in self.roster.followers if follower.fold.worker == worker]
@@ -146,15 +150,26 @@ class Crew:
                     self._guarded(follower, follower.advance, self._journal, head)
                     if follower.unsolved and (not was_unsolved or follower in self._wanted):
                         self._bells["solver"].set()
-                if self._keeper.due_at(follower) <= time.monotonic():
-                    self._save(follower)
             if not any(follower.has_work(head) for follower in mine):
                 self._journal.release(min(follower.cursor for follower in self.roster.followers))
                 if head > rested_at:
                     self._gathering[worker] = rested_at = head
                     bell.wait(_GATHER_SECONDS)
                 else:
-                    _sleep(bell, min(map(self._keeper.due_at, mine), default=math.inf))
+                    bell.wait()
+
+    def _keep(self) -> None:
+        bell = self._bells["keeper"]
+        while not self._stopped.is_set():
+            bell.clear()
+            follower = min(self.roster.followers, key=self._keeper.due_at)
+            pause = self._keeper.due_at(follower) - time.monotonic()
+            if pause <= 0:
+                self._save(follower)
+            elif pause < math.inf:
+                self._stopped.wait(min(pause, 1.0))
+            elif not self._stopped.is_set():
+                bell.wait()
 
     def _save(self, follower: Follower[Any]) -> None:
         self._guarded(follower, self._keeper.save, follower, [each.name for each in self.roster.followers])
@@ -176,7 +191,7 @@ class Crew:
 
         while True:
             bell.clear()
-            if self._stopping:
+            if self._stopped.is_set():
                 return
             for follower in self.roster.followers:
                 if due_at(follower) <= (began := time.monotonic()):
@@ -185,7 +200,6 @@ class Crew:
                     with self._progress:
                         if follower.settled and follower.answered >= self._wanted.get(follower, math.inf):
                             del self._wanted[follower]
-                    self._bells["batch"].set()  # for its checkpoint
             self._on_solved()
             _sleep(bell, min(map(due_at, self.roster.followers)))
 
@@ -200,6 +214,7 @@ class Crew:
         except Exception as error:
             log.exception("%s stopped", follower.name)
             follower.failure = f"internal error: {error!r}"
+        self._bells["keeper"].set()
         with self._progress:
             self._progress.notify_all()
 

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from tdstream_service.learners.base import Fold, Learner
+from tdstream_service.learners.base import Arrays, Fold, Learner
 from tdstream_service.learners.steps import Counts, Flags, Floats, Ids
 from tdstream_service.storage.checkpoints import Checkpoint
 from tdstream_service.storage.journal import Journal
@@ -17,7 +17,7 @@ F = TypeVar("F", bound=Fold)
 
 
 class Follower(Generic[F]):
-    """Its worker calls `advance` and `checkpoint`, the solver calls `solve`, and anyone reads in `paused`."""
+    """Its worker calls `advance`, the solver calls `solve`, and anyone reads in `paused`."""
 
     def __init__(self, name: str, make: Callable[[], F], signature: str, start: int) -> None:
         self.name, self.signature = name, signature
@@ -90,9 +90,13 @@ class Follower(Generic[F]):
         self.answered = max(self.answered, position)
 
     def checkpoint(self) -> Checkpoint:
-        with self.paused() as fold:
-            arrays = fold.dump() | {"follower.extent": np.array([self.start, self.states])}
-        return Checkpoint(self.signature, self.cursor, list(self.applied), arrays)
+        """A copy, so that learning goes on while it is written."""
+        with self.paused():
+            arrays = {name: array.copy() for name, array in self._arrays().items()}
+            return Checkpoint(self.signature, self.cursor, self.applied, arrays)
+
+    def _arrays(self) -> Arrays:
+        return self.fold.dump() | {"follower.extent": np.array([self.start, self.states])}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self.start, self.states = checkpoint.arrays.pop("follower.extent").tolist()
@@ -174,10 +178,8 @@ class LearnerFollower(Follower[Learner]):
         values = np.where(old, self._old_values.take(states, mode="clip"), values)
         return Estimates(values, np.where(old, old_visits, visits), old.view(np.uint8))
 
-    def checkpoint(self) -> Checkpoint:
-        checkpoint = super().checkpoint()
-        checkpoint.arrays.update({"follower.values": self._old_values, "follower.visits": self._old_visits})
-        return checkpoint
+    def _arrays(self) -> Arrays:
+        return super()._arrays() | {"follower.values": self._old_values, "follower.visits": self._old_visits}
 
     def restore(self, checkpoint: Checkpoint) -> None:
         self._old_values = checkpoint.arrays.pop("follower.values")

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import threading
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -31,7 +30,6 @@ class Keeper:
         self._saved: WeakKeyDictionary[Follower[Any], _Saved] = WeakKeyDictionary()
         self._names: list[str] = []
         self._failing = False  # so that a full disk is logged once
-        self._lock = threading.Lock()
 
     def _progress(self, follower: Follower[Any]) -> tuple[int, ...]:
         return (
@@ -51,24 +49,22 @@ class Keeper:
         return math.inf if unchanged else saved.next_time
 
     def save(self, follower: Follower[Any], names: list[str]) -> None:
-        """Checkpoint `follower`, from its worker's thread, and drop the checkpoints of any not in `names`."""
-        progress = self._progress(follower)
+        """Checkpoint `follower`, and drop the checkpoints of any not in `names`."""
+        began, progress = time.monotonic(), self._progress(follower)
         checkpoint, table = follower.checkpoint(), None
         if isinstance(follower, LearnerFollower):
             with follower.paused():
                 table = follower.estimates(np.arange(follower.states, dtype=np.int32))[:2]
-        with self._lock:
-            began = time.monotonic()
-            try:
-                self._checkpoints.save(follower.name, checkpoint, table, self._keys())
-                follower.needed_from = checkpoint.cursor
-                if names != self._names:
-                    self._checkpoints.keep_only(names)
-                    self._names = names
-            except (Unavailable, OSError) as error:
-                if not self._failing:
-                    log.warning("could not checkpoint %s, and will keep trying: %s", follower.name, error)
-                progress = ()
-            self._failing = not progress
-            now = time.monotonic()
+        try:
+            self._checkpoints.save(follower.name, checkpoint, table, self._keys())
+            follower.needed_from = checkpoint.cursor
+            if names != self._names:
+                self._checkpoints.keep_only(names)
+                self._names = names
+        except (Unavailable, OSError) as error:
+            if not self._failing:
+                log.warning("could not checkpoint %s, and will keep trying: %s", follower.name, error)
+            progress = ()
+        self._failing = not progress
+        now = time.monotonic()
         self._saved[follower] = _Saved(progress, now + max(_LEAST_PAUSE, (now - began) / _SHARE))
