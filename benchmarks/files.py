@@ -18,15 +18,26 @@ from tdstream_service.evaluator import compile_kernels
 from tdstream_service.server import Server
 
 # Episodes of 20 steps over 10,000 states, and sessions of 5 events that interleave.
-_STEPS = """SELECT i // 20 AS episode, {name}(hash(i) % 10000) AS state, i % 4 AS action,
-              hash(-i) % 100 / 100 AS reward, CASE WHEN i % 20 < 19 THEN {name}(hash(i + 1) % 10000) END AS next_state,
+_STEPS = """SELECT i // 20 AS episode, {name}({state}) AS state, i % 4 AS action, hash(-i) % 100 / 100 AS reward,
+              CASE WHEN i % 20 < 19 THEN {name}({next_state}) END AS next_state,
               i % 20 = 19 AS terminated FROM range($rows) AS t(i)"""
+_FEW = "(7 * ({i}) + hash({i}) % 4) % 10000"  # a state has a few successors
+_ANY = "hash({i}) % 10000"  # nearly every transition is new, which is batch_td's worst case
+
+
+def _steps(state: str, name: str = "") -> str:
+    return _STEPS.format(name=name, state=state.format(i="i"), next_state=state.format(i="i + 1"))
+
+
 _EVENTS = """SELECT 'u' || (i // 1000 * 200 + i % 200) AS session, TIMESTAMP '2026-01-01' + to_seconds(i) AS time,
                'page' || hash(i) % 100 AS event FROM range($rows) AS t(i)"""
 _CASES = {
-    "numbers.parquet": (_STEPS.format(name=""), []),
-    "numbers.csv": (_STEPS.format(name=""), []),
-    "names.csv": (_STEPS.format(name="'s' || "), []),
+    "numbers.parquet": (_steps(_FEW), []),
+    "numbers.csv": (_steps(_FEW), []),
+    "names.csv": (_steps(_FEW, "'s' || "), []),
+    "dense.parquet": (_steps(_ANY), []),
+    "dense.csv": (_steps(_ANY), []),
+    "dense-names.csv": (_steps(_ANY, "'s' || "), []),
     "events.csv": (_EVENTS, ["--goal", "page0"]),
 }
 # A child's peak memory includes its parent's at the fork, so the command is started by a small process.

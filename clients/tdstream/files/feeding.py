@@ -1,6 +1,7 @@
 """Feeding files to a stream, each row once."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,9 @@ from tdstream.files.live import Live
 from tdstream.files.logs import Logs, counted, read_logs
 from tdstream.files.options import FilePath, Options, Progress, quietly
 from tdstream.files.wishes import Wishes, settings_for
+from tdstream_schemas.batch import Batch
 from tdstream_schemas.errors import BadInput, Conflict, NotFound, Unavailable
+from tdstream_schemas.frames import Bookmark
 
 
 @dataclass(frozen=True)
@@ -98,9 +101,18 @@ def notes(logs: Logs, deliveries: Sequence[Delivery]) -> list[str]:
     ]
 
 
+def _one_ahead(batches: Iterator[tuple[Batch, Bookmark]]) -> Iterator[tuple[Batch, Bookmark]]:
+    """Prepare the next batch while the service commits this one."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (ready := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield ready
+
+
 def _deliver(client: Client, stream: str, delivery: Delivery, progress: Progress) -> None:
     fed = 0
-    for batch, bookmark in delivery.batches(progress):
+    for batch, bookmark in _one_ahead(delivery.batches(progress)):
         try:
             client.post_batch(stream, batch, bookmark=bookmark)
         except (Conflict, Unavailable) as error:
