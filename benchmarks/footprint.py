@@ -42,9 +42,9 @@ def _table_bytes(states, steps):
     return total / states
 
 
-def stream_costs(folder, broker, states, steps):
+def stream_costs(folder, states, steps):
     work, stream = Workload(steps, states), "footprint"
-    with Service(folder / f"footprint-{states}", broker.url) as service, Client(service.url) as client:
+    with Service(folder / f"footprint-{states}") as service, Client(service.url) as client:
         empty = psutil.Process(service.process.pid).memory_info().rss
         send_batches(service, stream, work)
 
@@ -113,9 +113,9 @@ def compiled_at_start(folder):
     return log.count("data saved")
 
 
-def report(folder, broker, service):
+def report(folder, service):
     sizes = [(10_000, 2_000_000), (100_000, 20_000_000), (1_000_000, 20_000_000)]
-    costs = [stream_costs(folder, broker, *size) for size in sizes]
+    costs = [stream_costs(folder, *size) for size in sizes]
     print("\n| |", " | ".join(f"{states:,} states, {steps // 10**6}M steps" for states, steps in sizes), "|")
     print("|---" * 4 + "|")
     for name in costs[0]:

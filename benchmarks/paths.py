@@ -5,7 +5,9 @@ import multiprocessing
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -78,9 +80,15 @@ def mqtt_json_rate(service, broker, work, arrays=False):
     )
 
 
-def http_json_rate(service, work):
+def http_json_rate(service, work, senders=1):
+    """Each sender waits for one reply before its next post. An array is a whole episode, so order is free."""
     bodies = _arrays(work)
-    return _rate(service, work, lambda client, stream: [client.post(stream, body) for body in bodies])
+
+    def send(client, stream):
+        with ThreadPoolExecutor(senders) as pool:
+            list(pool.map(partial(client.post, stream), bodies))
+
+    return _rate(service, work, send)
 
 
 def simulate_rate(service, steps):

@@ -25,6 +25,7 @@ RATES = [
     ("bare JSON, a message a step", "the obvious implementation", 1.5),
     ("JSON arrays of 1,000, MQTT", "Redis, batches of 1,000", 6),
     ("JSON arrays of 1,000, HTTP", "Redis, batches of 1,000", 6),
+    ("JSON arrays of 1,000, HTTP, four senders", "Redis, batches of 1,000", 6),
     ("`simulate`", "`send_batch`", 1 / 2),
 ]
 DELAYS = [
@@ -60,6 +61,7 @@ def measure(folder, broker, service, rounds):
                 "bare JSON, a message a step": paths.mqtt_json_rate(service, broker, small),
                 "JSON arrays of 1,000, MQTT": paths.mqtt_json_rate(service, broker, middle, arrays=True),
                 "JSON arrays of 1,000, HTTP": paths.http_json_rate(service, middle),
+                "JSON arrays of 1,000, HTTP, four senders": paths.http_json_rate(service, middle, senders=4),
                 "`simulate`": paths.simulate_rate(service, 20_000_000),
                 "a durable Redis write and read": redis.write_and_read_seconds(300),
                 "`send` until visible, idle, median": np.median(paths.visible_seconds(service, 300)),
@@ -114,7 +116,7 @@ def main():
                 for row in kernels.rows():
                     _row(f"kernel: {row.work}", row.peer, row.ours, row.theirs, row.target)
             if options.only in (None, "footprint"):
-                footprint.report(folder, broker, service)
+                footprint.report(folder, service)
 
 
 if __name__ == "__main__":

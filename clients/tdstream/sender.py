@@ -144,7 +144,7 @@ class Sender(ABC):
             run = slice(start, stop)
             yield Batch(
                 state=key_column("state", state[run]),
-                reward=np.array(reward[run], np.float64),
+                reward=np.fromiter(reward[run], np.float64, stop - start),
                 flags=marks[run] & np.uint8(TERMINATED | TRUNCATED),
                 next_state=None if events[start] else key_column("next_state", next_state[run]),
                 action=_optional("action", action[run]),

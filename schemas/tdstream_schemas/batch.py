@@ -1,7 +1,9 @@
 """Transitions or events as columns: the one shape in which they are sent, checked and taken in."""
 
+from array import array as typed_array
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress, count
 from typing import Any, NamedTuple
@@ -154,11 +156,9 @@ def key_column(name: str, values: Any) -> Keyed:
         values = array.tolist()
     if not isinstance(values, Sequence) or isinstance(values, str | bytes):
         raise BadInput(f"{name} must be a sequence or an array, not {type(values).__name__}")
-    if values and type(values[0]) is int and set(map(type, values)) == {int}:
-        try:
-            return Keyed(np.array(values, np.int64))
-        except OverflowError:
-            pass  # too large for a column of numbers, but still a key
+    if values and type(values[0]) is int:
+        with suppress(TypeError, OverflowError):  # unless some are other keys, or too large
+            return Keyed(np.frombuffer(typed_array("q", values), np.int64))
     try:
         return _factorized(values)
     except BadInput as error:

@@ -27,7 +27,7 @@ from tdstream_service.workers.roster import Roster
 
 JOURNAL = "journal.db"
 VALUES = "values.db"
-_QUICK_TEST = 0.03  # seconds
+_QUICK_TEST = 0.01  # seconds
 _QUIET = 0.1
 
 
