@@ -34,5 +34,5 @@ $(VENV)/.product: pyproject.toml | $(BIN)/uv
 	touch $@
 
 $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/uv
-	$(INSTALL) '.[minari]' --group dev --group $*
+	$(INSTALL) . --group dev --group $*
 	touch $@
