@@ -20,6 +20,9 @@ def pytest_runtest_makereport():
     return report
 
 
+pytest_make_collect_report = pytest_runtest_makereport  # a whole file may be skipped, too
+
+
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
     for variable in [name for name in os.environ if name.startswith("TDSTREAM_")]:
