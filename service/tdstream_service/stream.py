@@ -87,8 +87,8 @@ class Stream:
         return detector.start + detector.fold.start if detector.fold.start else 0
 
     def _must_move(self) -> bool:
-        settings, moves = self.committed.settings, self.committed.moves
-        return settings.follow and self.present_since > (moves[-1].start if moves else 0)
+        committed = self.committed
+        return committed.settings.follow and self.present_since > committed.follows_from
 
     def follow_change(self) -> None:
         """Record a move, if the stream follows its policy and the detector has found a later start."""
@@ -145,7 +145,7 @@ class Stream:
             "lag": max(head - min(follower.cursor for follower in roster.followers), 0),
             "held": {name: f.fold.held for name, f in roster.learners.items() if f.fold.worker == "episodic"},
             "window": window(self, learner_named(roster, None)),
-            "follows_from": committed.moves[-1].start if committed.moves else 0,
+            "follows_from": committed.follows_from,
             "journal_start": self.journal.start,
             "error": self.intake.trouble and str(self.intake.trouble),
         }

@@ -43,7 +43,11 @@ class Committed(NamedTuple):
     moves: list[Move]
     counts: dict[str, int]
     problems: list[dict[str, str]]
-    states: int
+
+    @property
+    def follows_from(self) -> int:
+        """Where the latest move starts; 0 if there has been none."""
+        return self.moves[-1].start if self.moves else 0
 
 
 def _timestamp() -> str:
@@ -82,9 +86,7 @@ class Ledger:
             "duplicates": self._duplicates,
             "rejected": self._rejected,
         }
-        self.committed = Committed(
-            self._settings, self._moves, counts, self._problems, self.assembler.states.saved
-        )
+        self.committed = Committed(self._settings, self._moves, counts, self._problems)
 
     @contextmanager
     def commit(self) -> Iterator[None]:
