@@ -9,36 +9,66 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-import duckdb
+import numpy as np
+import polars as pl
 
 from tdstream import Client
 from tdstream_service.evaluator import compile_kernels
 from tdstream_service.server import Server
 
-# Episodes of 20 steps over 10,000 states, and sessions of 5 events that interleave.
-_STEPS = """SELECT i // 20 AS episode, {name}({state}) AS state, i % 4 AS action, hash(-i) % 100 / 100 AS reward,
-              CASE WHEN i % 20 < 19 THEN {name}({next_state}) END AS next_state,
-              i % 20 = 19 AS terminated FROM range($rows) AS t(i)"""
-_FEW = "(7 * ({i}) + hash({i}) % 4) % 10000"  # a state has a few successors
-_ANY = "hash({i}) % 10000"  # nearly every transition is new, which is batch_td's worst case
+
+def _steps(rows: int, dense: bool = False, named: bool = False) -> pl.DataFrame:
+    """Episodes of 20 steps over 10,000 states, each with a few successors.
+
+    If `dense`, with any: nearly every transition is then new, which is batch_td's worst case.
+    """
+    rng, i = np.random.default_rng(0), np.arange(rows + 1)
+    path = pl.Series(
+        rng.integers(10_000, size=len(i)) if dense else (7 * i + rng.integers(4, size=len(i))) % 10_000
+    )
+    path, i = "s" + path.cast(pl.String) if named else path, i[:-1]
+    last = pl.Series(i % 20 == 19)
+    return pl.DataFrame(
+        {
+            "episode": i // 20,
+            "state": path[:-1],
+            "action": i % 4,
+            "reward": rng.integers(100, size=rows) / 100,
+            "next_state": path[1:].set(last, None),
+            "terminated": last,
+        }
+    )
 
 
-def _steps(state: str, name: str = "") -> str:
-    return _STEPS.format(name=name, state=state.format(i="i"), next_state=state.format(i="i + 1"))
+def _events(rows: int) -> pl.DataFrame:
+    """Sessions of 5 events, of which 200 interleave."""
+    i = np.arange(rows)
+    return pl.DataFrame(
+        {
+            "session": "u" + pl.Series(i // 1000 * 200 + i % 200).cast(pl.String),
+            "time": np.datetime64("2026-01-01", "ms") + 1000 * i,
+            "event": "page" + pl.Series(np.random.default_rng(0).integers(100, size=rows)).cast(pl.String),
+        }
+    )
 
 
-_EVENTS = """SELECT 'u' || (i // 1000 * 200 + i % 200) AS session, TIMESTAMP '2026-01-01' + to_seconds(i) AS time,
-               'page' || hash(i) % 100 AS event FROM range($rows) AS t(i)"""
 _CASES = {
-    "numbers.parquet": (_steps(_FEW), []),
-    "numbers.csv": (_steps(_FEW), []),
-    "names.csv": (_steps(_FEW, "'s' || "), []),
-    "dense.parquet": (_steps(_ANY), []),
-    "dense.csv": (_steps(_ANY), []),
-    "dense-names.csv": (_steps(_ANY, "'s' || "), []),
-    "events.csv": (_EVENTS, ["--goal", "page0"]),
+    "numbers.parquet": (_steps, []),
+    "numbers.csv": (_steps, []),
+    "names.csv": (partial(_steps, named=True), []),
+    "dense.parquet": (partial(_steps, dense=True), []),
+    "dense.csv": (partial(_steps, dense=True), []),
+    "dense-names.csv": (partial(_steps, dense=True, named=True), []),
+    "events.csv": (_events, ["--goal", "page0"]),
+    "numbers.jsonl": (_steps, []),
+}
+_WRITERS = {
+    ".parquet": pl.DataFrame.write_parquet,
+    ".csv": partial(pl.DataFrame.write_csv, datetime_format="%Y-%m-%d %H:%M:%S"),
+    ".jsonl": pl.DataFrame.write_ndjson,
 }
 # A child's peak memory includes its parent's at the fork, so the command is started by a small process.
 _MEASURED = """import resource, subprocess, sys
@@ -76,11 +106,11 @@ def main(most: int = 10_000_000) -> None:
         Server(Path(folder, "data"), http_port=0, mqtt_port=0) as server,
         Client(server.url) as client,
     ):
-        for name, (query, options) in _CASES.items():
+        for name, (table, options) in _CASES.items():
             for rows in (most // 10, most):
                 path = Path(folder, name)
-                with duckdb.connect() as database:
-                    database.execute(f"COPY ({query}) TO '{path}'", {"rows": rows})
+                _WRITERS[path.suffix](table(rows), path)
+                os.sync()  # or writing the file would be part of what is timed
                 seconds, megabytes = measure(client, path, options)
                 print(
                     f"{name:16} {rows:11,} {seconds:8.1f} {rows / seconds:10,.0f} {megabytes:5.0f}",

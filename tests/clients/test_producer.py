@@ -149,7 +149,7 @@ def test_a_whole_table_goes_straight_into_a_data_frame(service, client, name):
 @pytest.mark.parametrize(
     ("code", "heavy"),
     [
-        ("from tdstream import Client, Producer", {"numba", "scipy", "duckdb", "fastapi"}),
+        ("from tdstream import Client, Producer", {"numba", "scipy", "polars", "fastapi"}),
         ("import tdstream_service.cli.app, tdstream.client", {"numpy", "pydantic"}),
     ],
 )

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tdstream.files.database import Database, arrays, first
 from tdstream.files.faults import Faults
 from tdstream.files.keys import Keys, read_keys
 from tdstream.files.numbers import read_flags, read_numbers
 from tdstream.files.options import Options
 from tdstream.files.pieces import KEY_ROLES, Piece
 from tdstream.files.rows import Mask, Rows
+from tdstream.files.series import mask
 from tdstream.files.times import read_times
 from tdstream_schemas import limits
 from tdstream_schemas.batch import MISSING, NEXT_RULE, REWARD_RULE, TERMINATED, Batch, Keyed
@@ -22,17 +22,13 @@ class Checked(NamedTuple):
     fault: str | None  # about the first bad row
 
 
-def check(database: Database, piece: Piece, options: Options) -> Checked:
-    with database.cursor() as cursor:  # which has temporary tables of its own
-        kinds = piece.kinds | (piece.load(cursor) or {})
-        return _check(cursor, piece._replace(kinds=kinds), options)
-
-
-def _check(database: Database, piece: Piece, options: Options) -> Checked:
-    blank, broken = arrays(database, "SELECT coalesce(problem = '', false), problem NOTNULL FROM piece")
-    faults = Faults(database, piece, blank)
-    faults.add(broken, None, lambda row: first(database, "SELECT problem FROM piece WHERE rowid = ?", row))
-    keys = {role: read_keys(database, role, piece.kinds[role]) for role in KEY_ROLES if role in piece.kinds}
+def check(piece: Piece, options: Options) -> Checked:
+    table, roles = piece.load(), piece.columns.places.keys()
+    problem = table["problem"]
+    blank, broken = mask(problem == ""), mask(problem.is_not_null())
+    faults = Faults(table, piece, blank)
+    faults.add(broken, None, problem.item)
+    keys = {role: read_keys(table[role], piece.spelling) for role in KEY_ROLES if role in roles}
     events = piece.columns.shape == "events"
 
     state = keys["state"]
@@ -43,31 +39,31 @@ def _check(database: Database, piece: Piece, options: Options) -> Checked:
     unplaced = broken.copy()
     for role in (role for role in keys if role in ("agent", "episode")):
         # In a table, an empty label among others is a merged cell or a loss. A JSON field is optional.
-        required = piece.kinds[role] != "json" and not keys[role].missing.all()
+        required = piece.spelling != "json" and not keys[role].missing.all()
         if required or (events and role == "episode"):
             faults.add(keys[role].missing, role, "is missing")
             unplaced |= keys[role].missing
         unplaced |= keys[role].refused
 
     reward = np.zeros(len(blank))
-    if "reward" in piece.kinds:
-        numbers, empty = read_numbers(database, piece, "reward", options.decimal, faults)
+    if "reward" in roles:
+        numbers, empty = read_numbers(table["reward"], piece, options.decimal, faults)
         usable = np.abs(numbers) <= limits.REWARD
         faults.add(empty & (not events), "reward", "is missing")
         faults.add(~usable & ~empty, "reward", REWARD_RULE)
         reward = np.where(usable, numbers, 0.0)
 
-    flags = read_flags(database, piece, len(blank), faults)
+    flags = read_flags(table, faults)
     columns = {role: _with_missing(keys[role]) for role in keys.keys() - {"state", "next_state"}}
     batch = Batch(state.column, reward, flags, **columns)
     if next_state := keys.get("next_state"):
-        if not piece.kinds.keys() & {"terminated", "done"}:  # then only a missing next state can tell
+        if not roles & {"terminated", "done"}:  # then only a missing next state can tell
             flags[next_state.missing & (flags == 0)] = TERMINATED
         goes_on = flags != TERMINATED
         faults.add(next_state.missing & goes_on, "next_state", NEXT_RULE)
         faults.add(next_state.refused & goes_on, "next_state", next_state.cause)
         batch = replace(batch, next_state=_without_endings(next_state.column, state.column, ~goes_on))
-    time = read_times(database, piece, options, faults) if "time" in piece.kinds else {}
+    time = read_times(table["time"], piece, options, faults) if "time" in roles else {}
 
     kept = np.flatnonzero(~blank) if blank.any() else slice(None)
     stateless = broken | state.missing | state.refused

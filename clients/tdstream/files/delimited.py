@@ -4,22 +4,17 @@ import csv
 import io
 import itertools
 import re
-import uuid
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import TextIO
 
-import duckdb
+import numpy as np
+import polars as pl
 
 from tdstream.files import pieces
 from tdstream.files.columns import Columns, map_columns, recognised
-from tdstream.files.database import Database
 from tdstream.files.options import Options
-from tdstream.files.pieces import KEY_ROLES, Kind, Piece
-from tdstream.files.rows import WHOLE
-from tdstream_schemas import limits
+from tdstream.files.pieces import Piece
 from tdstream_schemas.errors import BadInput
 
 _DELIMITERS = ",;\t| "
@@ -27,21 +22,8 @@ _TITLE_LINES = 50
 _QUOTED_LINES = 1000  # in one cell
 
 
-class _Typed(NamedTuple):
-    looks: re.Pattern[str]
-    sql_type: str
-    faithful: str  # SQL: nothing is lost in reading `cell` as `value`
-
-
-_TYPED = {
-    "whole": _Typed(WHOLE, "BIGINT", "{value}::VARCHAR = {cell}"),
-    "number": _Typed(re.compile(r"[-+.eE0-9]+"), "DOUBLE", f"abs({{value}}) <= {limits.REWARD}"),
-    "flag": _Typed(re.compile("(?i)true|false|0|1"), "BOOLEAN", "{value} NOTNULL"),
-}
-
-
 def delimited_pieces(
-    head: str, file: TextIO, options: Options, scratch: Path, share: Callable[[], float]
+    head: str, file: TextIO, options: Options, share: Callable[[], float]
 ) -> Iterator[Piece]:
     """The pieces of a table whose text is `head` and then the rest of `file`."""
     line, delimiter, names = _header(head.split("\n", _TITLE_LINES)[:_TITLE_LINES], options)
@@ -49,9 +31,8 @@ def delimited_pieces(
     text = "".join(head.split("\n", line)[line:])
     while text := text or file.read(pieces.CHARACTERS) + file.readline():
         text += _rest_of_cell(text, file)
-        table = _Table(text, line, delimiter, columns, scratch, delimiter != ";" and options.decimal != ",")
-        kinds: dict[str, Kind] = dict.fromkeys(columns.places, "cell")
-        yield Piece(columns, kinds, table.load, table.where, share(), delimiter == ";")
+        table = _Table(text, line, delimiter, columns)
+        yield Piece(columns, "cell", table.load, table.where, share(), delimiter == ";")
         line, text = line + text.count("\n"), ""
 
 
@@ -87,85 +68,59 @@ def _rest_of_cell(text: str, file: TextIO) -> str:
     return "".join(lines)
 
 
-def _converted(cell: str, kind: Kind | None) -> str:
-    if kind is None:
-        return cell
-    value = f"try_cast({cell} AS {_TYPED[kind].sql_type})"
-    faithful = _TYPED[kind].faithful.format(cell=cell, value=value)
-    return f"CASE WHEN {faithful} THEN {value} WHEN {cell} NOTNULL THEN error('not {kind}') END"
-
-
 @dataclass
 class _Table:
     text: str
     lines_before: int
     delimiter: str
     columns: Columns
-    scratch: Path
-    decimal_points: bool
 
-    def load(self, database: Database) -> dict[str, Kind]:
-        # DuckDB would take a quote after several spaces for part of the cell.
-        if '"' not in self.text or '  "' not in self.text:
-            likely = self._likely_kinds()
-            for kinds in [likely, {}] if likely else [{}]:
-                # Raised where a cell is of another kind, or a row of another width.
-                with suppress(duckdb.InvalidInputException):
-                    self._load(database, self.text, kinds, with_problems=False)
-                    return kinds
-        self._load(database, self._squared(), {}, with_problems=True)
-        return {}
-
-    def _likely_kinds(self) -> dict[str, Kind]:
-        """The columns whose first cells are plainly typed. Converting those in the scan is much quicker."""
-        sample = [line.split(self.delimiter) for line in self.text[:2000].split("\n")[:-1]]
-        kinds: dict[str, Kind] = {}
-        for role, place in self.columns.places.items():
-            kind: Kind = "whole" if role in KEY_ROLES else "number" if role == "reward" else "flag"
-            if role != "time" and (kind != "number" or self.decimal_points):
-                cells = [row[place] for row in sample if len(row) == len(self.columns.names) and row[place]]
-                if cells and all(map(_TYPED[kind].looks.fullmatch, cells)):
-                    kinds[role] = kind
-        return kinds
+    def load(self) -> pl.DataFrame:
+        names, places = self.columns.names, self.columns.places
+        cells = self._tidy_cells()
+        if cells is None:
+            cells = self._cells(self._squared().encode(), len(names) + 1)
+            problem: pl.Expr = pl.nth(len(names))
+        else:
+            problem = pl.lit(None, pl.String)
+        state, other = places["state"], next(place for role, place in places.items() if role != "state")
+        if (cells.to_series(state) == names[state]).any():
+            repeats = (pl.nth(state) == names[state]) & (pl.nth(other) == names[other])
+            problem = pl.when(repeats).then(pl.lit("repeats the header")).otherwise(problem)
+        if (cells.to_series(state).fill_null("") < "!").any():
+            blank = pl.concat_str(pl.nth(range(len(names))), ignore_nulls=True).str.strip_chars(" \t") == ""
+            problem = pl.when(blank).then(pl.lit("")).otherwise(problem)
+        return cells.select(problem=problem, **{role: pl.nth(place) for role, place in places.items()})
 
     def where(self, row: int) -> str:
         line, _ = next(itertools.islice(self._records(), row, None))
         return f"line {line}"
 
-    def _load(self, database: Database, text: str, kinds: dict[str, Kind], with_problems: bool) -> None:
-        cells = [f"c{place}" for place in range(len(self.columns.names))]
-        types = dict.fromkeys(cells + ["problem"] * with_problems, "VARCHAR")
-        roles = ", ".join(
-            f'{_converted(f"c{place}", kinds.get(role))} AS "{role}"'
-            for role, place in self.columns.places.items()
-        )
-        state = self.columns.places["state"]
-        other = next(place for role, place in self.columns.places.items() if role != "state")
-        problem = "problem" if with_problems else "NULL"
-        path = self.scratch / f"{uuid.uuid4().hex}.csv"
-        path.write_bytes(text.encode())
+    def _tidy_cells(self) -> pl.DataFrame | None:
+        """The cells, if every row is as wide as the header and its quotes are where they belong."""
+        data, width = self.text.encode(), len(self.columns.names)
+        quoted = b'"' in data
+        if quoted and b' "' in data:  # which the parser would take for part of the cell
+            return None
         try:
-            database.execute(
-                f"""CREATE TEMP TABLE piece AS SELECT {roles}, CASE
-                      WHEN c{state} IS NULL OR c{state} < '!' THEN
-                        CASE WHEN trim(concat({", ".join(cells)}), ' \t') = '' THEN ''
-                        ELSE {problem} END
-                      WHEN c{state} = $state AND c{other} = $other THEN 'repeats the header'
-                      ELSE {problem} END AS problem
-                    FROM read_csv($path, columns = $types, delim = $delimiter, quote = '"', escape = '"',
-                      header = false, auto_detect = false, strict_mode = true, hive_partitioning = false,
-                      buffer_size = $size, max_line_size = $size)""",
-                {
-                    "path": str(path),
-                    "types": types,
-                    "delimiter": self.delimiter,
-                    "size": path.stat().st_size + 1024,
-                    "state": self.columns.names[state],
-                    "other": self.columns.names[other],
-                },
-            )
-        finally:
-            path.unlink()
+            cells = self._cells(data, width)
+        except pl.exceptions.PolarsError:  # such as a row that is too long
+            return None
+        # The parser pads a row that is too short without a word, so the delimiters are counted.
+        characters = np.frombuffer(data, np.uint8)
+        if quoted:
+            characters = characters * ~np.logical_xor.accumulate(characters == ord('"'))
+        lacking = len(cells) * (width - 1) - np.count_nonzero(characters == ord(self.delimiter))
+        if lacking:
+            ends = characters == ord("\n")
+            lacking -= (ends[0] + np.count_nonzero(ends[1:] & ends[:-1])) * (width - 1)  # in empty lines
+        return None if lacking else cells
+
+    def _cells(self, data: bytes, width: int) -> pl.DataFrame:
+        header = self.delimiter.join(map(str, range(width))) + "\n"  # or the first row would decide the width
+        return pl.read_csv(
+            header.encode() + data, separator=self.delimiter, infer_schema=False, null_values=""
+        ).rechunk()
 
     def _squared(self) -> str:
         """The text with every row as wide as the header, and then a cell for what was wrong with it."""
@@ -184,15 +139,15 @@ class _Table:
         return squared.getvalue()
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row that isn't an empty line, with the number of its first line."""
-        reader = csv.reader(
-            io.StringIO(self.text), delimiter=self.delimiter, skipinitialspace=True, strict=True
-        )
+        """Each row, with the number of its first line."""
+        text = self.text
+        if self.delimiter != " " and '" ' in text:  # spaces after a closing quote
+            text = re.sub(rf'("[^"]*")(?: +(?=[{self.delimiter}\n]|\Z))?', r"\1", text)
+        reader = csv.reader(io.StringIO(text), delimiter=self.delimiter, skipinitialspace=True, strict=True)
         line = self.lines_before + 1
         try:
             for cells in reader:
-                if cells:
-                    yield line, cells
+                yield line, cells
                 line = self.lines_before + reader.line_num + 1
         except csv.Error as error:
             raise BadInput(

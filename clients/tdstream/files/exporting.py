@@ -6,12 +6,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import duckdb
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
 from tdstream.client import Client
-from tdstream.files.database import Database, cause, connect
+from tdstream.files.faults import cause
 from tdstream.files.options import FilePath, Progress, quietly
 from tdstream.files.parquet import SETTINGS_KEY
 from tdstream_schemas.batch import TERMINATED, TRUNCATED, Batch, Keyed
@@ -19,7 +18,12 @@ from tdstream_schemas.errors import BadInput, Unavailable
 from tdstream_schemas.settings import StreamSettings
 
 _OTHER_SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".gz", ".xlsx")
-_KEYS = ("episode", "state", "action", "next_state")
+_SCHEMA = {
+    **dict.fromkeys(["episode", "state", "action"], pl.String),
+    "reward": pl.Float64,
+    "next_state": pl.String,
+    **dict.fromkeys(["terminated", "truncated"], pl.Boolean),
+}
 
 
 def export(
@@ -42,27 +46,19 @@ def export(
         status = client.stream(stream)
         total, rows = status["transitions"] - status["journal_start"], 0
         try:
-            with (
-                tempfile.TemporaryDirectory(prefix=".tdstream-", dir=target.parent) as folder,
-                connect(Path(folder)) as database,
-            ):
-                database.execute(
-                    """CREATE TABLE journal (episode VARCHAR, state VARCHAR, action VARCHAR, reward DOUBLE,
-                                             next_state VARCHAR, terminated BOOLEAN, truncated BOOLEAN)"""
-                )
+            with tempfile.TemporaryDirectory(prefix=".tdstream-", dir=target.parent) as folder:
+                parts = [Path(folder, "0")]
+                pl.DataFrame(schema=_SCHEMA).write_parquet(parts[0])
                 for batch in client.journal(stream):
-                    _insert(database, batch)
+                    parts.append(Path(folder, str(len(parts))))
+                    _table(batch).write_parquet(parts[-1], compression="lz4", statistics=False)
                     rows += len(batch)
                     progress(f"Exporting {stream}", rows / max(total, rows))
-                database.execute(
-                    f"COPY journal TO $path (FORMAT parquet, KV_METADATA {{{SETTINGS_KEY}: $settings}})",
-                    {"path": str(Path(folder, "journal.parquet")), "settings": json.dumps(_settings(status))},
-                )
-                os.replace(Path(folder, "journal.parquet"), target)
-        except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise Unavailable(
-                f"{path}: can't be written: {getattr(error, 'strerror', None) or cause(error)}"
-            ) from None
+                whole, metadata = Path(folder, "whole"), {SETTINGS_KEY: json.dumps(_settings(status))}
+                pl.scan_parquet(parts, glob=False).sink_parquet(whole, metadata=metadata, sync_on_close="all")
+                os.replace(whole, target)
+        except (OSError, pl.exceptions.PolarsError) as error:
+            raise Unavailable(f"{path}: can't be written: {cause(error)}") from None
     return rows
 
 
@@ -80,18 +76,17 @@ def _settings(status: dict[str, Any]) -> dict[str, Any]:
     return {name: status[name] for name in ("gamma", "primary", "bins")} | {"learners": learners}
 
 
-def _insert(database: Database, batch: Batch) -> None:
-    keyed = batch.keyed()
-    terminated = batch.flags & TERMINATED != 0
-    columns = {name: _cells(keyed[name]) for name in _KEYS if name in keyed}
-    columns |= {"reward": batch.reward, "terminated": terminated, "truncated": batch.flags == TRUNCATED}
-    with database.cursor() as cursor:
-        cursor.register("arrived", columns)
-        cursor.execute(
-            """INSERT INTO journal BY NAME
-               SELECT * REPLACE (CASE WHEN NOT terminated THEN next_state END AS next_state) FROM arrived"""
-        )
+def _table(batch: Batch) -> pl.DataFrame:
+    columns = {name: _cells(column) for name, column in batch.keyed().items()}
+    numbers = {
+        "reward": batch.reward,
+        "terminated": batch.flags & TERMINATED != 0,
+        "truncated": batch.flags == TRUNCATED,
+    }
+    return pl.DataFrame(columns | numbers).select(*_SCHEMA)
 
 
-def _cells(column: Keyed) -> NDArray[Any]:
-    return column.codes if column.keys is None else np.array([*column.keys, None], object)[column.codes]
+def _cells(column: Keyed) -> pl.Series:
+    if column.keys is None:
+        return pl.Series(column.codes).cast(pl.String)
+    return pl.Series([*column.keys, None], dtype=pl.String).gather(column.codes.astype(np.int64))

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+import polars as pl
 
-from tdstream.files.database import Database, first
 from tdstream.files.pieces import Piece
 from tdstream.files.rows import Mask
 
 
 class Faults:
-    def __init__(self, database: Database, piece: Piece, blank: Mask) -> None:
-        self._database, self._piece, self._blank = database, piece, blank
+    def __init__(self, table: pl.DataFrame, piece: Piece, blank: Mask) -> None:
+        self._table, self._piece, self._blank = table, piece, blank
         self.rows = np.zeros(len(blank), np.bool_)
         self.first_row = len(blank)
         self.message: str | None = None
@@ -29,6 +29,12 @@ class Faults:
         """`words` after the row's place, and the column and what it holds there."""
         if role is None or role not in self._piece.columns.places:
             return f"{self._piece.where(row)} {words}"
-        cell = first(self._database, f'SELECT trim("{role}"::VARCHAR) FROM piece WHERE rowid = ?', row)
+        (value,) = self._table[role].slice(row, 1).to_list()
+        cell = "" if value is None else str(value).strip()
         shown = f"{cell[:60] + '...' * (len(cell) > 60)!r} " if cell else ""
         return f"{self._piece.where(row)}, column {self._piece.columns.name(role)!r}: {shown}{words}"
+
+
+def cause(error: BaseException) -> str:
+    """The system's or a library's error, without the advice that follows it."""
+    return getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]

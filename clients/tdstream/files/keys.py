@@ -1,17 +1,21 @@
 """A piece's states, actions and labels as keys. Each distinct cell is read once."""
 
+import datetime
 import json
 import math
 import re
+import uuid
 from collections.abc import Callable
+from decimal import Decimal
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
-from tdstream.files.database import Database, arrays
-from tdstream.files.pieces import Kind
+from tdstream.files.pieces import Spelling
 from tdstream.files.rows import WHOLE, Mask
+from tdstream.files.series import distinct, mask
 from tdstream_schemas.batch import MISSING, Keyed
 from tdstream_schemas.cells import cell_key, is_plain
 from tdstream_schemas.errors import BadInput
@@ -22,7 +26,6 @@ _NO_VALUE = frozenset({"", "nan", "NaN", "<NA>", "NULL", "null", "\\N", "#N/A"})
 _SPREADSHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NUM!|NULL!|NAME\?|#{2,})")
 _ROUNDED = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+(1[1-9]|[2-9][0-9])")
 _REFUSED = -2
-_NULL, _OTHER = -(2**63) + 1, -(2**63) + 2  # in a column of whole numbers, for the cells that are none
 
 
 class Keys(NamedTuple):
@@ -34,60 +37,45 @@ class Keys(NamedTuple):
     cause: Callable[[int], str]  # why a row's cell was refused
 
 
-def read_keys(database: Database, role: str, kind: Kind) -> Keys:
-    return _whole_numbers(database, role, kind) or _distinct_cells(database, role, kind)
-
-
-def _whole_numbers(database: Database, role: str, kind: Kind) -> Keys | None:
-    exact = {
-        "whole": f"number > {_OTHER}",
-        "flag": "number NOTNULL",
-        "number": f"number = {role} AND abs({role}) < 9e18",
-        "cell": f"number::VARCHAR = {role} AND number > {_OTHER}",
-        "json": f"number::VARCHAR = {role} AND number > {_OTHER}",
-    }.get(kind)
-    if exact is None:
-        return None
-    query = f"""SELECT CASE WHEN {exact} THEN number WHEN {role} IS NULL THEN {_NULL} ELSE {_OTHER} END
-                FROM (SELECT {role}, try_cast({role} AS BIGINT) AS number FROM piece)"""
+def read_keys(cells: pl.Series, spelling: Spelling) -> Keys:
     # A look at the first rows spares a column of names the whole attempt.
-    for limit in ("",) if kind == "whole" else ("LIMIT 100", ""):
-        (numbers,) = arrays(database, f"{query} {limit}")
-        if (other := numbers == _OTHER).any():
-            return None
-    missing = numbers == _NULL
-    numbers[missing] = 0
-    return Keys(Keyed(numbers), missing, other, str)
+    if (
+        _whole_numbers(cells.head(100), spelling) is None
+        or (whole := _whole_numbers(cells, spelling)) is None
+    ):
+        return _distinct_cells(cells, spelling)
+    numbers = whole.fill_null(0).to_numpy()
+    return Keys(Keyed(numbers), mask(cells.is_null()), np.zeros(len(cells), np.bool_), str)
 
 
-def _distinct_cells(database: Database, role: str, kind: Kind) -> Keys:
-    database.execute(
-        f"CREATE OR REPLACE TEMP TABLE cells AS SELECT DISTINCT {role} AS cell FROM piece WHERE cell NOTNULL"
-    )
-    text, read = ("cell::VARCHAR", _READERS[kind]) if kind in _READERS else ("to_json(cell)::VARCHAR", _json)
-    cells = arrays(database, f"SELECT {text} FROM cells")[0].tolist()
-    rows, places = arrays(
-        database,
-        f"SELECT piece.rowid, coalesce(cells.rowid, {MISSING}) FROM piece LEFT JOIN cells ON cell = {role}",
-    )
-    place = np.empty(len(rows), np.int32)
-    place[rows] = places
+def _whole_numbers(cells: pl.Series, spelling: Spelling) -> pl.Series | None:
+    """The cells as 64-bit integers, if each is exactly one or empty."""
+    kind = cells.dtype
+    if not (spelling != "typed" or kind.is_integer() or kind.is_float() or kind == pl.Boolean):
+        return None
+    numbers = cells.cast(pl.Int64, strict=False)
+    return numbers if numbers.cast(kind, strict=False).equals(cells) else None
+
+
+def _distinct_cells(cells: pl.Series, spelling: Spelling) -> Keys:
+    place, different = distinct(cells)
+    values, read = different.to_list(), _READERS[spelling]
     causes: dict[int, str] = {}
-    if kind in ("cell", "text") and all(map(is_plain, cells)):
-        keys, codes = cells, place
+    if spelling != "json" and cells.dtype == pl.String and all(map(is_plain, values)):
+        keys, codes = values, place
     else:
         numbering: dict[str, int] = {}
         code_of_cell = []
-        for cell in cells:
+        for value in values:
             try:
-                key = read(cell)
+                key = read(value)
                 code_of_cell.append(MISSING if key is None else numbering.setdefault(key, len(numbering)))
             except BadInput as error:
                 causes[len(code_of_cell)] = str(error)
                 code_of_cell.append(_REFUSED)
-        keys, codes = list(numbering), np.array([*code_of_cell, MISSING], np.int32)[place]
+        keys, codes = list(numbering), np.array([*code_of_cell, MISSING], np.int32).take(place)
     if all(len(key) < 19 and WHOLE.fullmatch(key) for key in keys):  # as pandas writes 2.0
-        column = Keyed(np.array([*map(int, keys), 0, 0], np.int64)[codes])
+        column = Keyed(np.array([*map(int, keys), 0, 0], np.int64).take(codes))
     else:
         column = Keyed(np.maximum(codes, MISSING), keys)
     return Keys(column, codes == MISSING, codes == _REFUSED, lambda row: causes[place[row]])
@@ -95,7 +83,7 @@ def _distinct_cells(database: Database, role: str, kind: Kind) -> Keys:
 
 @lru_cache(2**16)
 def _cell(cell: str) -> str | None:
-    text = cell.strip()
+    text = cell.removeprefix("\ufeff").strip()
     if text in _NO_VALUE:
         return None
     if _SPREADSHEET_ERROR.fullmatch(text):
@@ -105,19 +93,37 @@ def _cell(cell: str) -> str | None:
     return cell_key(text)
 
 
+@lru_cache(2**16)
 def _json(cell: str) -> str | None:
     try:
         value = json.loads(cell)
     except (ValueError, RecursionError):
         raise BadInput("is too large or too deeply nested for a key") from None
-    if value in (None, "") or (isinstance(value, float) and math.isnan(value)):
-        return None
-    return state_key(value)
+    return None if value in (None, "") or _is_nan(value) else state_key(value)
 
 
-_READERS: dict[Kind, Callable[[str], str | None]] = {
-    "cell": _cell,
-    "json": _json,
-    "text": state_key,
-    "moment": state_key,
-}
+def _typed(value: Any) -> str | None:
+    return None if _is_nan(value) else state_key(_plain(value))
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
+def _plain(value: Any) -> Any:
+    """The value, with the types that only Parquet has as numbers or text."""
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {_plain(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, Decimal):
+        return int(value) if value == int(value) else float(value)
+    if isinstance(value, bytes):  # text that its writer didn't mark as such, or a UUID
+        text = value.decode(errors="replace")
+        if text.isprintable() and "\ufffd" not in text:
+            return text
+        return str(uuid.UUID(bytes=value)) if len(value) == 16 else value.hex()
+    return str(value) if isinstance(value, datetime.date | datetime.time | datetime.timedelta) else value
+
+
+_READERS: dict[Spelling, Callable[[Any], str | None]] = {"cell": _cell, "json": _json, "typed": _typed}

@@ -2,17 +2,14 @@
 
 import codecs
 import os
-import tempfile
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tdstream.client import Client
 from tdstream.files import pieces
 from tdstream.files.checking import check
-from tdstream.files.database import Database, connect
 from tdstream.files.deliveries import set_apart, sized
 from tdstream.files.endings import Endings
 from tdstream.files.options import Options
@@ -39,25 +36,24 @@ class Live:
         self._label = f"input-{uuid.uuid4().hex[:16]}"
         self._mapping = ""
         self._added = self._skipped = 0
-        with tempfile.TemporaryDirectory(prefix="tdstream-") as folder, connect(Path(folder)) as database:
-            records = Records(database, self.options)
-            try:
-                for text in _arriving(self.options.encoding):
-                    if self._mapping or text.strip():
-                        self._feed(database, records, text)
-            except UnicodeError:
-                raise BadInput(
-                    f"standard input is not UTF-8 text; give its --encoding. {self._so_far()}"
-                ) from None
+        records = Records(self.options)
+        try:
+            for text in _arriving(self.options.encoding):
+                if self._mapping or text.strip():
+                    self._feed(records, text)
+        except UnicodeError:
+            raise BadInput(
+                f"standard input is not UTF-8 text; give its --encoding. {self._so_far()}"
+            ) from None
         return self._added, 0, self._skipped
 
-    def _feed(self, database: Database, records: Records, text: str) -> None:
+    def _feed(self, records: Records, text: str) -> None:
         try:
             # The first lines to arrive may all be last steps, which have no next state.
             piece = records.piece(text, 0, may_be_ending=not self._expects_events())
         except BadInput as error:
             raise BadInput(f"standard input must be JSON Lines: {error}. {self._so_far()}") from None
-        rows, fault = check(database, piece, self.options)
+        rows, fault = check(piece, self.options)
         if str(piece.columns) != self._mapping:
             if not self._mapping:
                 self._configure(events=piece.columns.shape == "events")

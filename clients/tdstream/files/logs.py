@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import duckdb
-
-from tdstream.files.database import cause, connect
 from tdstream.files.endings import Endings
+from tdstream.files.faults import cause
 from tdstream.files.flat import Pairing
 from tdstream.files.lookalikes import Lookalikes, rarely_repeat
 from tdstream.files.options import FilePath, Options, Progress, quietly
@@ -59,7 +57,7 @@ def read_logs(paths: Sequence[FilePath], options: Options, progress: Progress = 
     with tempfile.TemporaryDirectory(prefix="tdstream-") as folder:
         try:
             logs = _read(paths, options, Path(folder), progress)
-        except (OSError, duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        except OSError as error:
             raise Unavailable(
                 f"can't work in {folder}: {cause(error)}; set TMPDIR to a folder with room"
             ) from None
@@ -76,30 +74,29 @@ def _read(paths: Sequence[FilePath], options: Options, scratch: Path, progress: 
             labels.add(rows.batch.episode)
             yield rows
 
-    with connect(scratch) as database:
-        sessions = Sessions(scratch)
-        for path in paths:
-            source = Source(path, options, database, scratch)
-            parts = watched(source.rows(progress))
-            head = next(parts)  # which tells the shape
-            parts = itertools.chain([head], parts)
-            if rarely_repeat(head.batch.state):
-                logs.notes.append(
-                    f"{source.name}: nearly every row has a state of its own, so each value rests on one "
-                    "visit; round continuous observations or put them in bins first"
-                )
-            logs.sources.append(source)
-            if (source.shape == "events") != ((other := logs.sources[0]).shape == "events"):
-                raise BadInput(
-                    f"{other.name} holds {other.shape} and {source.name} {source.shape}; feed them apart"
-                )
-            if source.shape != "events":
-                logs.transitions.append(_transition_log(source, parts, scratch, logs.notes))
-            elif not sessions.add_file(parts):
-                logs.notes.append(f"{source.name} holds the same rows as a file before it, and counts once")
-            if source.skipped:
-                skipped = counted(source.skipped, "bad row")
-                logs.notes.append(f"{source.name}: skipped {skipped}, first {source.first_fault}")
+    sessions = Sessions(scratch)
+    for path in paths:
+        source = Source(path, options, scratch)
+        parts = watched(source.rows(progress))
+        head = next(parts)  # which tells the shape
+        parts = itertools.chain([head], parts)
+        if rarely_repeat(head.batch.state):
+            logs.notes.append(
+                f"{source.name}: nearly every row has a state of its own, so each value rests on one "
+                "visit; round continuous observations or put them in bins first"
+            )
+        logs.sources.append(source)
+        if (source.shape == "events") != ((other := logs.sources[0]).shape == "events"):
+            raise BadInput(
+                f"{other.name} holds {other.shape} and {source.name} {source.shape}; feed them apart"
+            )
+        if source.shape != "events":
+            logs.transitions.append(_transition_log(source, parts, scratch, logs.notes))
+        elif not sessions.add_file(parts):
+            logs.notes.append(f"{source.name} holds the same rows as a file before it, and counts once")
+        if source.skipped:
+            skipped = counted(source.skipped, "bad row")
+            logs.notes.append(f"{source.name}: skipped {skipped}, first {source.first_fault}")
     if sessions.files:
         progress("Sorting sessions", 0)
         logs.events = _event_log(logs, sessions, Spool(scratch), options)

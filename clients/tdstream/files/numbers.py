@@ -1,36 +1,35 @@
 """A piece's numbers and flags, as people in any country write them."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from tdstream.files.database import Database, arrays
 from tdstream.files.faults import Faults
 from tdstream.files.pieces import Piece
 from tdstream.files.rows import Mask
+from tdstream.files.series import distinct, floats, mask
 from tdstream_schemas.batch import TERMINATED, TRUNCATED
 from tdstream_schemas.errors import BadInput
 
 _SPACES = " \u00a0\u202f’"  # between thousands, whatever the decimal mark
-_TRUE = ["true", "t", "yes", "y", "1", "1.0", "1,0", "wahr", "vrai", "verdadero"]
-_FALSE = ["false", "f", "no", "n", "0", "0.0", "0,0", "falsch", "faux", "falso"]
-_EMPTY, _UNREADABLE = -1, 2
+_TRUE = ["true", "t", "yes", "y", "1,0", "wahr", "vrai", "verdadero"]
+_FALSE = ["false", "f", "no", "n", "0,0", "falsch", "faux", "falso"]
+_EMPTY = -1
 
 
 def read_numbers(
-    database: Database, piece: Piece, role: str, decimal: str | None, faults: Faults
+    cells: pl.Series, piece: Piece, decimal: str | None, faults: Faults
 ) -> tuple[NDArray[np.float64], Mask]:
     """The column's numbers, NaN where it has none, and which cells are empty."""
-    numbers, empty = arrays(
-        database, f"""SELECT coalesce(try_cast("{role}" AS DOUBLE), 'nan'), "{role}" IS NULL FROM piece"""
-    )
+    role, empty = cells.name, mask(cells.is_null())
+    numbers = floats(cells)
     plain = decimal == "." or (decimal is None and not piece.semicolons)
-    if piece.kinds[role] not in ("cell", "text") or (plain and (empty | ~np.isnan(numbers)).all()):
+    if cells.dtype != pl.String or (plain and (empty | ~np.isnan(numbers)).all()):
         return numbers, empty
-    by_point, by_comma, has_comma, empty = arrays(
-        database,
-        f"""SELECT {_number(".", ",")}, {_number(",", ".")}, contains(cell, ','), cell = ''
-            FROM (SELECT replace(trim(coalesce("{role}", '')), '−', '-') AS cell FROM piece)""",
-    )
+    place, cells = distinct(cells.fill_null(""))
+    cells = cells.str.strip_chars().str.replace_all("−", "-", literal=True)
+    by_point, by_comma = _numbers(cells, ".", ",").take(place), _numbers(cells, ",", ".").take(place)
+    has_comma, empty = mask(cells.str.contains(",")).take(place), mask(cells == "").take(place)
     if decimal is None:
         telling = np.isnan(by_point) != np.isnan(by_comma)
         unclear = ~telling & ~np.isnan(by_point) & (by_point != by_comma) & (has_comma | piece.semicolons)
@@ -46,19 +45,18 @@ def read_numbers(
     return numbers, empty
 
 
-def _number(decimal: str, thousands: str) -> str:
+def _numbers(cells: pl.Series, decimal: str, thousands: str) -> NDArray[np.float64]:
     between = f"[{thousands}{_SPACES}]"
-    pattern = rf"[-+]?([1-9]\d{{0,2}}({between}\d{{3}})+|\d*)([{decimal}]\d*)?([eE][-+]?\d+)?"
-    return f"""coalesce(CASE
-        WHEN regexp_full_match(cell, '{pattern}')
-          THEN try_cast(replace(regexp_replace(cell, '{between}', '', 'g'), ',', '.') AS DOUBLE)
-        WHEN lower(cell) IN ('true', 'false') THEN (lower(cell) = 'true')::DOUBLE END, 'nan')"""
+    pattern = rf"^[-+]?([1-9]\d{{0,2}}({between}\d{{3}})+|\d*)([{decimal}]\d*)?([eE][-+]?\d+)?$"
+    numbers = floats(cells.str.replace_all(between, "").str.replace(",", ".", literal=True))
+    words = floats(cells.str.to_lowercase().replace_strict({"true": 1, "false": 0}, default=None))
+    return np.where(mask(cells.str.contains(pattern)), numbers, words)
 
 
-def read_flags(database: Database, piece: Piece, size: int, faults: Faults) -> NDArray[np.uint8]:
+def read_flags(table: pl.DataFrame, faults: Faults) -> NDArray[np.uint8]:
     """TERMINATED and TRUNCATED. `done` is terminated, unless another column says that it isn't."""
     terminated, truncated, done = (
-        _flag(database, piece, role, faults) if role in piece.kinds else np.full(size, _EMPTY, np.int8)
+        _flag(table[role], faults) if role in table.columns else np.full(len(table), _EMPTY, np.int8)
         for role in ("terminated", "truncated", "done")
     )
     ended = (terminated == 1) | ((done == 1) & (terminated == _EMPTY) & (truncated != 1))
@@ -67,17 +65,19 @@ def read_flags(database: Database, piece: Piece, size: int, faults: Faults) -> N
     return flags
 
 
-def _flag(database: Database, piece: Piece, role: str, faults: Faults) -> NDArray[np.int8]:
-    if piece.kinds[role] in ("flag", "whole", "number"):
-        reading = f"CASE WHEN {role} = 0 THEN 0 WHEN {role} = 1 THEN 1 ELSE {_UNREADABLE} END"
+def _flag(cells: pl.Series, faults: Faults) -> NDArray[np.int8]:
+    if cells.dtype == pl.String:  # a column has few spellings, so each is read once
+        spellings = cells.unique().drop_nulls()
+        words = spellings.str.strip_chars().str.to_lowercase()
+        true, false, empty = (
+            mask(
+                cells.is_in(spellings.filter(mask(words.is_in(known)) | (floats(words) == number)).implode())
+            )
+            for known, number in ((_TRUE, 1), (_FALSE, 0), ([""], np.nan))
+        )
     else:
-        word = f"lower(trim({role}::VARCHAR))"
-        reading = f"""coalesce(try_cast({role} AS BOOLEAN)::TINYINT, CASE
-            WHEN {word} = '' THEN {_EMPTY}
-            WHEN {word} IN {_FALSE} OR try_cast({role} AS DOUBLE) = 0 THEN 0
-            WHEN {word} IN {_TRUE} OR try_cast({role} AS DOUBLE) = 1 THEN 1 ELSE {_UNREADABLE} END)"""
-    (flags,) = arrays(
-        database, f"SELECT (CASE WHEN {role} IS NULL THEN {_EMPTY} ELSE {reading} END)::TINYINT FROM piece"
-    )
-    faults.add(flags == _UNREADABLE, role, "is neither true nor false")
-    return flags
+        numbers = floats(cells)
+        true, false, empty = numbers == 1, numbers == 0, np.zeros(len(cells), np.bool_)
+    empty |= mask(cells.is_null())
+    faults.add(~(true | false | empty), cells.name, "is neither true nor false")
+    return np.where(empty, np.int8(_EMPTY), true)

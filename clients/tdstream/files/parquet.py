@@ -6,57 +6,51 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from tdstream.files.columns import map_columns
-from tdstream.files.database import Database, first
 from tdstream.files.options import Options
-from tdstream.files.pieces import Kind, Piece
+from tdstream.files.pieces import KEY_ROLES, Piece
 from tdstream_schemas.errors import BadInput
 
-ROWS = 4 * 122_880  # whole row groups, as DuckDB writes them
+ROWS = 2**19
 SETTINGS_KEY = "tdstream"
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(
-        ["tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger"], "whole"
-    ),
-    **dict.fromkeys(["float", "double", "decimal", "ubigint", "hugeint", "uhugeint"], "number"),
-    **dict.fromkeys(["date", "timestamp", "timestamp_ns", "timestamp with time zone"], "moment"),
-    **dict.fromkeys(["list", "array", "struct", "map"], "nested"),
-    "boolean": "flag",
-}
 
 
-def parquet_pieces(path: Path, options: Options, database: Database) -> Iterator[Piece]:
-    source = "read_parquet($path, hive_partitioning = false, file_row_number = true)"
-    *fields, _ = database.execute(f"FROM {source} LIMIT 0", {"path": str(path)}).description
-    columns = map_columns([field[0] for field in fields], options.columns)
-    kinds = {role: _KINDS.get(fields[place][1].id, "text") for role, place in columns.places.items()}
-    roles = ", ".join(
-        f'#{place + 1}{"::VARCHAR" * (kinds[role] == "text")} AS "{role}"'
-        for role, place in columns.places.items()
-    )
+def parquet_pieces(path: Path, options: Options) -> Iterator[Piece]:
+    file = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    schema = file.collect_schema()
+    columns = map_columns(schema.names(), options.columns)
+    roles = {role: _column(place, schema, role) for role, place in columns.places.items()}
 
-    def load(start: int, cursor: Database) -> None:
-        cursor.execute(
-            f"""CREATE TEMP TABLE piece AS SELECT {roles}, NULL::VARCHAR AS problem FROM {source}
-                WHERE file_row_number >= {start} AND file_row_number < {start + ROWS}""",
-            {"path": str(path)},
-        )
+    def load(start: int) -> pl.DataFrame:
+        return file.slice(start, ROWS).select(**roles, problem=pl.lit(None, pl.String)).collect().rechunk()
 
     def where(start: int, row: int) -> str:
         return f"row {start + row + 1}"
 
-    size = first(database, "SELECT num_rows FROM parquet_file_metadata(?)", str(path))
+    size = file.select(pl.len()).collect().item()
     for start in range(0, size, ROWS):
         yield Piece(
-            columns, kinds, partial(load, start), partial(where, start), min(1, (start + ROWS) / size)
+            columns, "typed", partial(load, start), partial(where, start), min(1, (start + ROWS) / size)
         )
 
 
-def exported_settings(path: Path, database: Database) -> dict[str, Any] | None:
+def _column(place: int, schema: pl.Schema, role: str) -> pl.Expr:
+    """The column, as text unless its own type means something in this role."""
+    column, kind = pl.nth(place), schema.dtypes()[place]
+    if kind.is_nested() and role not in KEY_ROLES:
+        raise BadInput(f"column {schema.names()[place]!r} holds lists or structs, not one value a row")
+    if kind.is_temporal() and role != "time":
+        return column.dt.to_string()
+    is_text = kind in (pl.Categorical, pl.Enum, pl.Null) or (kind == pl.Binary and role not in KEY_ROLES)
+    return column.cast(pl.String) if is_text else column
+
+
+def exported_settings(path: Path) -> dict[str, Any] | None:
     """The settings of the stream that the file is an export of, if it is one."""
-    text = first(
-        database, "SELECT value FROM parquet_kv_metadata(?) WHERE key = encode(?)", str(path), SETTINGS_KEY
-    )
+    with path.open("rb") as file:
+        text = pl.read_parquet_metadata(file).get(SETTINGS_KEY)
     try:
         return None if text is None else dict(json.loads(text))
     except (ValueError, TypeError):

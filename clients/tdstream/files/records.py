@@ -4,38 +4,38 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TextIO
 
+import msgspec
+import polars as pl
+
 from tdstream.files import pieces
-from tdstream.files.columns import Columns, map_columns
-from tdstream.files.database import Database
+from tdstream.files.columns import map_columns
 from tdstream.files.options import Options
-from tdstream.files.pieces import KEY_ROLES, Kind, Piece
+from tdstream.files.pieces import KEY_ROLES, Piece
 from tdstream_schemas.errors import BadInput
 
 _RECORDS = 50_000
-_LINES = "(SELECT unnest(string_split($text, chr(10))) AS line)"
-_IS_RECORD = r"regexp_matches(line, '^\s*\{') AND json_valid(line)"
 _BETWEEN = re.compile(r"[\s,]*")
+_DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
+
+Record = dict[str, Any]  # each field's JSON, as bytes
 
 
 class Records:
     """Makes pieces of lines of JSON. A field may first appear on any line, so the names seen are kept."""
 
-    def __init__(self, database: Database, options: Options, unit: str = "line") -> None:
-        self._database, self._options, self._unit = database, options, unit
+    def __init__(self, options: Options, unit: str = "line") -> None:
+        self._options, self._unit = options, unit
         self._names: dict[str, None] = {}
         self._lines = 0
 
     def piece(self, text: str, share: float, may_be_ending: bool = False) -> Piece:
         """The next piece. With `may_be_ending`, rows with rewards and flags needn't show a next state."""
-        found = self._database.execute(
-            f"""SELECT json_keys(line) FROM (SELECT line, row_number() OVER () AS row FROM {_LINES})
-                WHERE {_IS_RECORD} GROUP BY ALL ORDER BY min(row)""",
-            {"text": text},
-        ).fetchall()
-        self._names.update(dict.fromkeys(name for (names,) in found for name in names))
-        before, self._lines = self._lines, self._lines + text.count("\n")
+        records, problems = _records(text.removesuffix("\n").split("\n"))
+        self._names.update(dict.fromkeys(itertools.chain.from_iterable(records)))
+        before, self._lines = self._lines, self._lines + len(records)
         if not self._names:
             raise BadInput(f"{self._unit} {before + 1} is not a JSON object")
         columns = map_columns([*self._names], self._options.columns)
@@ -47,35 +47,46 @@ class Records:
             and roles & {"terminated", "done"}
         ):
             columns = map_columns([*self._names, "next_state"], self._options.columns)
-        kinds: dict[str, Kind] = {role: "json" if role in KEY_ROLES else "cell" for role in columns.places}
-        return Piece(
-            columns,
-            kinds,
-            lambda database: _load(database, text, columns),
-            lambda row: f"{self._unit} {before + row + 1}",
-            share,
-        )
+        fields = {
+            role: b"\n".join([record.get(name, b"null") for record in records])
+            for role in columns.places
+            for name in [columns.name(role)]
+        }
+        load = partial(_load, fields, problems)
+        return Piece(columns, "json", load, lambda row: f"{self._unit} {before + row + 1}", share)
 
 
-def _load(database: Database, text: str, columns: Columns) -> None:
-    pointers = [
-        "/" + columns.names[at].replace("~", "~0").replace("/", "~1") for at in columns.places.values()
-    ]
-    roles = ", ".join(
-        f"""nullif(fields[{at}]::VARCHAR, 'null') AS "{role}" """
-        if role in KEY_ROLES
-        else f"""fields[{at}] ->> '$' AS "{role}" """
-        for at, role in enumerate(columns.places, 1)
-    )
-    database.execute(
-        f"""CREATE TEMP TABLE piece AS
-            SELECT {roles},
-              CASE WHEN fields NOTNULL THEN NULL WHEN regexp_full_match(line, '[[:space:]]*') THEN ''
-                ELSE 'is not a JSON object' END AS problem
-            FROM (SELECT line, CASE WHEN {_IS_RECORD} THEN json_extract(line, $pointers) END AS fields
-                  FROM {_LINES})""",
-        {"text": text, "pointers": pointers},
-    )
+def _records(lines: list[str]) -> tuple[list[Record], list[str | None]]:
+    """Each line's record and problem."""
+    records: list[Record] = []
+    problems: list[str | None] = [None] * len(lines)
+    for line in lines:
+        try:
+            records.append(_DECODER.decode(line))
+        except (msgspec.DecodeError, RecursionError, UnicodeError):
+            if (record := _leniently(line)) is None:
+                problems[len(records)] = "is not a JSON object" if line.strip() else ""
+            records.append(record or {})
+    return records, problems
+
+
+def _leniently(line: str) -> Record | None:
+    """Python writes NaN into JSON. It is read, so that it can count as missing or be refused by name."""
+    try:
+        found = json.loads(line)
+        return {name: json.dumps(value).encode() for name, value in found.items()}
+    except (ValueError, RecursionError, AttributeError):
+        return None
+
+
+def _load(fields: dict[str, bytes], problems: list[str | None]) -> pl.DataFrame:
+    table = {"problem": pl.Series(problems, dtype=pl.String)}
+    for role, lines in fields.items():
+        cells = pl.Series([lines]).cast(pl.String).str.split("\n").item().replace("null", None)
+        if role not in KEY_ROLES and (quoted := cells.str.starts_with('"')).any():
+            cells = cells.str.json_path_match("$").zip_with(quoted, cells)
+        table[role] = cells
+    return pl.DataFrame(table)
 
 
 def is_json(head: str) -> bool:
@@ -83,18 +94,16 @@ def is_json(head: str) -> bool:
     return re.match(r'(\s*(//|```).*\n)?\s*(\[\s*)?(\{\s*["}]|\]\s*$)', head) is not None
 
 
-def record_pieces(
-    head: str, file: TextIO, options: Options, database: Database, share: Callable[[], float]
-) -> Iterator[Piece]:
+def record_pieces(head: str, file: TextIO, options: Options, share: Callable[[], float]) -> Iterator[Piece]:
     """The pieces of the JSON whose text is `head` and then the rest of `file`."""
     opening, _, rest = head.lstrip().partition("\n")
     if not opening.startswith("[") and rest.strip() and not re.match(r'\s*"', rest):
-        records, text = Records(database, options), head
+        records, text = Records(options), head
         while text:
             yield records.piece(text, share())
             text = file.read(pieces.CHARACTERS) + file.readline()
     else:
-        records, lines = Records(database, options, "record"), _document(head + file.read())
+        records, lines = Records(options, "record"), _document(head + file.read())
         while text := "".join(itertools.islice(lines, _RECORDS)):
             yield records.piece(text, share())
 

@@ -1,6 +1,5 @@
 """Rows that have been read but not yet arranged, and the fingerprints that tell them apart."""
 
-import hashlib
 import itertools
 import re
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
 
 from tdstream_schemas.batch import MISSING, TERMINATED, Batch, Keyed
 
@@ -47,8 +47,7 @@ def hashes(column: Keyed | None) -> Hashes | None:
         return None
     if column.keys is None:
         return column.codes.astype(np.int64, copy=False).view(np.uint64)
-    digests = [hashlib.blake2b(key.encode(), digest_size=8).digest() for key in column.keys]
-    of_keys = np.append(np.frombuffer(b"".join(digests), "<u8"), _ABSENT)
+    of_keys = np.append(np.fromiter(map(xxh3_64_intdigest, map(str.encode, column.keys)), np.uint64), _ABSENT)
     for place in itertools.compress(itertools.count(), map(WHOLE.fullmatch, column.keys)):
         if -(2**63) <= (number := int(column.keys[place])) < 2**63:
             of_keys[place] = number % 2**64

@@ -14,13 +14,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import duckdb
+import polars as pl
 
 from tdstream.files import minari_sets, pieces
 from tdstream.files.checking import Checked, check
 from tdstream.files.columns import Columns, Shape
-from tdstream.files.database import Database, cause
 from tdstream.files.delimited import delimited_pieces
+from tdstream.files.faults import cause
 from tdstream.files.options import FilePath, Options, Progress
 from tdstream.files.parquet import exported_settings, parquet_pieces
 from tdstream.files.pieces import Piece
@@ -43,14 +43,14 @@ _OTHER_FORMATS = {
 class Source:
     """One file. What it has found out about itself is complete once `rows` is exhausted."""
 
-    def __init__(self, path: FilePath, options: Options, database: Database, scratch: Path) -> None:
+    def __init__(self, path: FilePath, options: Options, scratch: Path) -> None:
         self.name = os.fspath(path)
         self.shape: Shape = "transitions"
         self.columns: Columns | None = None
         self.settings: dict[str, Any] | None = None  # of the stream that this is an export of
         self.skipped = 0
         self.first_fault: str | None = None
-        self._options, self._database, self._scratch = options, database, scratch
+        self._options, self._scratch = options, scratch
 
     def rows(self, progress: Progress) -> Iterator[Rows]:
         """The file's rows in order; at least one, or an error."""
@@ -69,7 +69,7 @@ class Source:
         waiting: deque[tuple[Piece, Future[Checked]]] = deque()
         with ThreadPoolExecutor(_READERS) as pool:
             for piece in self._pieces():
-                waiting.append((piece, pool.submit(check, self._database, piece, self._options)))
+                waiting.append((piece, pool.submit(check, piece, self._options)))
                 if len(waiting) > _READERS:
                     yield self._accepted(*waiting.popleft())
             while waiting:
@@ -77,10 +77,8 @@ class Source:
 
     def _accepted(self, piece: Piece, checking: Future[Checked]) -> tuple[Rows, float]:
         rows, fault = checking.result()
-        if self.columns and (piece.columns.shape, "time" in piece.kinds) != (
-            self.shape,
-            "time" in self.columns.places,
-        ):
+        timed = "time" in piece.columns.places
+        if self.columns and (piece.columns.shape, timed) != (self.shape, "time" in self.columns.places):
             raise BadInput(f"begins as {self.columns}, but goes on as {piece.columns}")
         self.columns, self.shape = piece.columns, piece.columns.shape
         if fault and not self._options.skip_bad_rows:
@@ -98,9 +96,10 @@ class Source:
             file: Any = stack.enter_context(gzip.open(raw)) if raw.peek(2).startswith(b"\x1f\x8b") else raw
             opening = file.peek(16)
             if opening.startswith(b"PAR1"):
-                path = self._linked(file, plain=file is raw and size > 0 and self.name != "-")
-                self.settings = exported_settings(path, self._database)
-                yield from parquet_pieces(path, self._options, self._database)
+                plain = file is raw and size > 0 and self.name != "-"
+                path = Path(self.name).absolute() if plain else self._copied(file)
+                self.settings = exported_settings(path)
+                yield from parquet_pieces(path, self._options)
                 return
             for magic, what in _OTHER_FORMATS.items():
                 if opening.startswith(magic):
@@ -116,18 +115,14 @@ class Source:
             if not head.strip():
                 raise BadInput("is empty")
             if is_json(head):
-                yield from record_pieces(head, text, self._options, self._database, share)
+                yield from record_pieces(head, text, self._options, share)
             else:
-                yield from delimited_pieces(head, text, self._options, self._scratch, share)
+                yield from delimited_pieces(head, text, self._options, share)
 
-    def _linked(self, file: IO[bytes], plain: bool) -> Path:
-        """The file under a name of ours, as DuckDB takes some names for patterns or addresses."""
+    def _copied(self, file: IO[bytes]) -> Path:
         path = self._scratch / f"{uuid.uuid4().hex}.parquet"
-        if plain and os.name == "posix":
-            path.symlink_to(Path(self.name).absolute())
-        else:
-            with path.open("wb") as copy:
-                shutil.copyfileobj(file, copy)
+        with path.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
         return path
 
     @contextmanager
@@ -145,6 +140,11 @@ class Source:
             raise BadInput(
                 f"{self.name}: is a folder, but no Minari data set; name the files in it"
             ) from None
-        except (OSError, EOFError, zlib.error, duckdb.Error) as error:
-            why = getattr(error, "strerror", None) or cause(error)
-            raise BadInput(f"{self.name}: can't be read: {why}") from None
+        except (
+            OSError,
+            EOFError,
+            zlib.error,
+            pl.exceptions.PolarsError,
+            pl.exceptions.PanicException,
+        ) as error:
+            raise BadInput(f"{self.name}: can't be read: {cause(error)}") from None

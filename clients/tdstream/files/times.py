@@ -1,17 +1,18 @@
 """A piece's times, which serve only to put a session's events in order."""
 
 import enum
+import re
 from typing import Any
 
-import duckdb
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from tdstream.files.database import Database, arrays, cause, first
-from tdstream.files.faults import Faults
+from tdstream.files.faults import Faults, cause
 from tdstream.files.numbers import read_numbers
 from tdstream.files.options import Options
 from tdstream.files.pieces import Piece
+from tdstream.files.series import distinct, floats, mask
 from tdstream_schemas.errors import BadInput
 
 DAY = 86_400e6  # in microseconds, the unit of dates
@@ -28,116 +29,148 @@ class Form(enum.IntEnum):
     MONTH_FIRST = 5
 
 
-def _formats(*dates: str) -> list[str]:
-    clocks = ["%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%f %p"]
-    return [f"{date}{clock}" for clock in ["", *(f" {clock}" for clock in clocks)] for date in dates]
+Floats = NDArray[np.float64]
+
+_YEAR_1000 = -354_285 * DAY
+# In the order in which they are quickest to read.
+_ISO = [
+    f"%Y-%m-%d{between}%H:%M:%S{fraction}{zone}"
+    for fraction in ("", "%.3f", "%.6f", "%.f")
+    for zone in ("", "Z", "%#z")
+    for between in " T"
+]
+_PARTS = r"""(?x) ^(?<date>.*?) (?: (?:^|[\s,]+|T)
+    (?<hour>[01]?[0-9]|2[0-4]) : (?<minute>[0-5]?[0-9]) (?: : (?<second>[0-6]?[0-9](?:[.,][0-9]+)?) )?
+    \s* (?<half>[AaPp][Mm])?
+    \s* (?: Z | UTC | (?<sign>[-+]) (?<hours>[01][0-9]) :? (?<minutes>[0-5][0-9])? )? )?$"""
+_NAMED = [
+    "%d.%m.%y",
+    "%d.%m.%Y",
+    "%Y %m %d",
+    "%Y.%m.%d",
+    "%d %B %y",
+    "%d %B %Y",
+    "%B %d %Y",
+]  # %B reads Mar too
+_DAY_FIRST, _MONTH_FIRST = ["%d %m %y", "%d %m %Y"], ["%m %d %y", "%m %d %Y"]
 
 
-# A cast alone would drop an offset or a PM without a word, and take 01/03/26 for the year 1.
-_ISO = r"\d{4}[-/]\d\d?[-/]\d\d?([ T][\d:.]+)?"
-_COMMON = "cell LIKE '____-__-_____:__:__' OR cell LIKE '____-__-_____:__:__%Z' AND NOT contains(cell, ' ')"
-_UNIVERSAL = rf"regexp_full_match(trim(cell), '{_ISO}(Z| UTC|\+00:00)?')"
-_OFFSET = rf"regexp_full_match(trim(cell), '{_ISO} ?[-+]\d\d(:?\d\d)?')"
-_NAMED = _formats("%d.%m.%y", "%d.%m.%Y", "%Y %m %d", "%Y.%m.%d", "%d %b %y") + _formats(
-    *(date.replace("%b", month) for date in ("%d %b %Y", "%b %d %Y") for month in ("%b", "%B"))
-)
-_DAY_FIRST, _MONTH_FIRST = _formats("%d %m %y", "%d %m %Y"), _formats("%m %d %y", "%m %d %Y")
-
-
-def read_times(database: Database, piece: Piece, options: Options, faults: Faults) -> dict[str, NDArray[Any]]:
+def read_times(cells: pl.Series, piece: Piece, options: Options, faults: Faults) -> dict[str, NDArray[Any]]:
     """Each row's `time`, its `form`, and two corrections.
 
     `fine` is what a float can't hold of a count of nanoseconds. `swap` is the days to add to a date such
     as 01/03/2026, which is read day first, if the log's months turn out to come first.
     """
-    kind = piece.kinds["time"]
-    fine, swap, form = "0", np.zeros(1), np.array(Form.DATE)
-    if kind == "moment":
-        (time,) = arrays(database, "SELECT coalesce(epoch_us(time)::DOUBLE, 'nan') FROM piece")
-        fine = "epoch_ns(time) % 1000"
-    elif options.time_format and kind in ("cell", "text"):
-        time = _formatted(database, options.time_format)
-    elif kind not in ("cell", "text") or _holds_numbers(database):
-        time, form = read_numbers(database, piece, "time", options.decimal, faults)[0], np.array(Form.NUMBER)
+    fine, swap, form = pl.Series([0]), np.zeros(1), np.array(Form.DATE)
+    if cells.dtype in (pl.Date, pl.Datetime):
+        time = floats(cells.dt.epoch("us"))
+        if cells.dtype == pl.Datetime:
+            fine = cells.dt.nanosecond() % 1000
+    elif options.time_format and cells.dtype == pl.String:
+        time = _formatted(cells.str.strip_chars(), options.time_format)
+    elif cells.dtype != pl.String or _holds_numbers(cells):
+        time, form = read_numbers(cells, piece, options.decimal, faults)[0], np.array(Form.NUMBER)
         if (np.abs(time) >= 2**53).any():
-            fine = "time::BIGINT - time::BIGINT::DOUBLE::BIGINT"
-    else:
-        time, swap, form = _dates(database)
+            whole = (cells.str.strip_chars() if cells.dtype == pl.String else cells).cast(
+                pl.Int64, strict=False
+            )
+            fine = whole - whole.cast(pl.Float64).cast(pl.Int64, strict=False)
+    elif np.isnan(time := _iso_times(cells)).any():
+        time, swap, form = _any_times(cells)
     unknown = ~np.isfinite(time)
     faults.add(
         unknown, "time", "is no time that can be read; give its form as in --time-format '%d/%m/%Y %H:%M'"
     )
     return {
         "time": np.where(unknown, np.inf, time),
-        "fine": arrays(database, f"SELECT coalesce(try({fine}), 0)::SMALLINT FROM piece")[0],
+        "fine": np.broadcast_to(fine.fill_null(0).to_numpy(), time.shape).astype(np.int16),
         "swap": np.broadcast_to(swap, time.shape).astype(np.int16),
         "form": np.where(unknown, Form.UNKNOWN, form).astype(np.uint8),
     }
 
 
-def _holds_numbers(database: Database) -> bool:
-    number = r"[-+]?[\d\s\xa0]*(([.,]\d{3})*[.,]\d*)?([eE][-+]?\d+)?"
-    sample = "SELECT trim(time) AS cell FROM piece WHERE cell <> '' LIMIT 100"
-    return bool(
-        first(database, f"SELECT avg(regexp_full_match(cell, ?)::INT) >= 0.5 FROM ({sample})", number)
+def _holds_numbers(cells: pl.Series) -> bool:
+    sample = cells.drop_nulls().head(100).str.strip_chars()
+    numbers = mask(
+        sample.str.contains(r"^[-+]?[\d\s]*(([.,]\d{3})*[.,]\d*)?([eE][-+]?\d+)?$") & (sample != "")
     )
+    return bool(2 * numbers.sum() >= max(mask(sample != "").sum(), 1))
 
 
-def _formatted(database: Database, form: str) -> NDArray[np.float64]:
-    query = "SELECT coalesce(epoch_us(try_strptime(trim(time), ?))::DOUBLE, 'nan') FROM piece"
+def _parsed(cells: pl.Series, form: str) -> Floats:
+    return floats(cells.str.to_datetime(form, time_unit="us", strict=False, cache=False).dt.epoch("us"))
+
+
+def _by_any(cells: pl.Series, forms: list[str]) -> Floats:
+    """Each cell by the first form that reads it. %Y would take 26 for the year 26, which is not reading it."""
+    time = np.full(len(cells), np.nan)
+    for form in forms:
+        if len(unread := np.flatnonzero(np.isnan(time))):
+            found = _parsed(cells.gather(unread), form)
+            time[unread] = np.where(found >= _YEAR_1000, found, np.nan)
+    return time
+
+
+def _formatted(cells: pl.Series, form: str) -> Floats:
+    """The times by a form in Python's codes, a few of which the parser spells otherwise."""
+    if "%Z" in form:
+        raise BadInput(
+            "--time-format: %Z is not read, as zones share names; write the name itself, or use %z"
+        )
+    if ",%f" in form:
+        cells, form = cells.str.replace_all(",", "."), form.replace(",", ".")
+    if re.search("%[HI]", form) and "%M" not in form:
+        cells, form = cells + " 00", form + " %M"
     try:
-        return arrays(database, query, form)[0]
-    except duckdb.InvalidInputException as error:
+        return _parsed(cells, form.replace(".%f", "%.f").replace("%f", "%6f").replace("%z", "%#z"))
+    except pl.exceptions.PolarsError as error:
         raise BadInput(f"--time-format: {cause(error)}") from None
 
 
-def _years_may_come_first(database: Database) -> bool:
-    """Whether, in dates such as 26/03/31 and 26/04/01, the first part stays as a year would and the last runs."""
-    parts = r"regexp_extract(time, '^\s*(\d\d)[/.](\d\d)[/.](\d\d)\b', ['head', 'middle', 'tail'])"
-    return bool(
-        first(
-            database,
-            f"""SELECT count(DISTINCT head) <= 3 AND max(middle) <= '12' AND max(tail) <= '31'
-                       AND max(tail::INT) - min(tail::INT) >= 2
-                FROM (SELECT unnest({parts}) FROM piece) WHERE length(head) > 0""",
-        )
-    )
+def _iso_times(cells: pl.Series) -> Floats:
+    """The times that are in an ISO 8601 form of the first rows'."""
+    sample = cells.head(100)
+    forms: list[str] = []
+    for form in _ISO:
+        if len(sample) and (read := ~np.isnan(_parsed(sample, form))).any():
+            sample, forms = sample.filter(~read), [*forms, form]
+    return _by_any(cells, forms)
 
 
-def _dates(database: Database) -> tuple[NDArray[np.float64], NDArray[np.float64], NDArray[Any]]:
-    (time,) = arrays(
-        database,
-        rf"""SELECT coalesce(CASE
-               WHEN {_COMMON} THEN epoch_us(try_cast(cell AS TIMESTAMP))
-               WHEN {_UNIVERSAL} THEN epoch_us(try_cast(cell AS TIMESTAMP))
-               WHEN {_OFFSET} THEN epoch_us(try_cast(regexp_replace(cell, ' ([-+])', '\1') AS TIMESTAMPTZ))
-               END::DOUBLE, 'nan') FROM (SELECT time AS cell FROM piece)""",
+def _any_times(cells: pl.Series) -> tuple[Floats, Floats, NDArray[Any]]:
+    parts = cells.str.strip_chars().str.extract_groups(_PARTS).struct.unnest()
+    hour, minute, second, hours, minutes = (
+        floats(parts[name].str.replace(",", ".").fill_null("0"))
+        for name in ("hour", "minute", "second", "hours", "minutes")
     )
-    if not np.isnan(time).any():
-        return time, np.zeros(1), np.array(Form.DATE)
-    readings = [
-        *(f"try_strptime(cell, {formats})" for formats in (_NAMED, _DAY_FIRST, _MONTH_FIRST)),
-        f"try_strptime('1970 ' || cell, {_formats('%Y')[1:]})",
-    ]
-    # %Y would take 26 for the year 26, and 26-03-01 may as well have its year first.
-    separators = "[-/.]" if _years_may_come_first(database) else "-"
-    selected = ", ".join(
-        f"CASE WHEN NOT short AND year({reading}) > 1000 THEN epoch_us({reading})::DOUBLE ELSE 'nan' END"
-        for reading in readings
-    )
-    named, day_first, month_first, clock = arrays(
-        database,
-        rf"""SELECT {selected} FROM (
-               SELECT regexp_replace(regexp_replace(regexp_replace(trim(time),
-                 '(:\d\d),(\d)', '\1.\2'), '(\d)T(\d)', '\1 \2'), '[-/,\s\x{{202f}}]+', ' ', 'g') AS cell,
-                 regexp_matches(time, '^\s*\d\d{separators}\d\d{separators}\d\d\b') AS short
-               FROM piece)""",
-    )
-    time = np.where(np.isnan(time), named, time)
+    half = parts["half"].str.to_lowercase()
+    by_halves = np.where(hour <= 12, hour % 12 + 12 * mask(half == "pm"), np.nan)
+    hour = np.where(mask(half.is_null()), hour, by_halves)
+    offset = (60 * hours + minutes) * np.where(mask(parts["sign"] == "-"), -1, 1)
+    clock = (60 * hour + minute - offset) * 60e6 + np.round(second * 1e6)
+
+    place, dates = distinct(parts["date"].fill_null(""))
+    day, swap, form = (column.take(place) for column in _dates(dates))
+    return np.where((form == Form.CLOCK) & mask(parts["hour"].is_null()), np.nan, day + clock), swap, form
+
+
+def _dates(dates: pl.Series) -> tuple[Floats, Floats, NDArray[Any]]:
+    # 26-03-01 may as well have its year first.
+    between = "[-/.]" if _years_may_come_first(dates) else "-"
+    short = dates.str.contains(rf"^\d\d{between}\d\d{between}\d\d$")
+    spaced = dates.set(short, None).str.replace_all(r"[-/,\s]+", " ")
+    named, day_first, month_first = (_by_any(spaced, forms) for forms in (_NAMED, _DAY_FIRST, _MONTH_FIRST))
     by_day, by_month = ~np.isnan(day_first), ~np.isnan(month_first)
-    cases = [~np.isnan(time), by_day & by_month, by_day, by_month]
+    cases = [~np.isnan(named), by_day & by_month, by_day, by_month, mask(dates == "")]
     return (
-        np.select(cases, [time, day_first, day_first, month_first], clock),
+        np.select(cases, [named, day_first, day_first, month_first, 0], np.nan),
         np.select(cases[:2], [0, (month_first - day_first) / DAY], 0),
-        np.select(cases, [Form.DATE, Form.DATE, Form.DAY_FIRST, Form.MONTH_FIRST], Form.CLOCK),
+        np.select(cases, [Form.DATE, Form.DATE, Form.DAY_FIRST, Form.MONTH_FIRST, Form.CLOCK], Form.UNKNOWN),
     )
+
+
+def _years_may_come_first(dates: pl.Series) -> bool:
+    """Whether, in dates such as 26/03/31 and 26/04/01, the first part stays as a year would and the last runs."""
+    parts = dates.str.extract_groups(r"^([0-9]{2})[/.]([0-9]{2})[/.]([0-9]{2})$").struct.unnest().drop_nulls()
+    head, middle, tail = map(floats, parts.get_columns())
+    return bool(0 < len(set(head)) <= 3 and middle.max() <= 12 and tail.max() <= 31 and np.ptp(tail) >= 2)

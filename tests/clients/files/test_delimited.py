@@ -26,6 +26,7 @@ SAVED = {
     "floats for flags": TEXT.replace("true", "1.0").replace("false", "0.0"),
     "words for no next state": TEXT.replace(",,", ",None,"),
     "tabs and decimal commas": TEXT.replace(",", "\t").replace(".", ","),
+    "spaces after quotes": "\n".join(" ,".join(f'"{cell}"' for cell in line.split(",")) for line in LINES),
     "gzip": gzip.compress(TEXT.encode()),
 }
 
@@ -73,6 +74,17 @@ def test_a_bad_row_is_named_by_its_line_column_and_cause(save, small_pieces, row
     path = save("Title\n" + HEADER + '1,1,,true\n\n"a\nb",1,,true\n1,1,,true\n1,1,,true\n' + row + "\n")
     with pytest.raises(BadInput, match=message):
         read(path)
+
+
+@pytest.mark.parametrize("before", ['"a,b",1,,true', "", '"a\n\nb",1,,true'])
+def test_a_short_row_is_not_hidden_by_quoted_delimiters_or_empty_lines(save, before):
+    for short in ("1,0.5,2", "1"):
+        with pytest.raises(BadInput, match="but the header has 4"):
+            read(save(f"{HEADER}1,1,,true\n{before}\n{short}\n"))
+
+
+def test_rows_that_begin_as_compressed_data_does_are_text(save):
+    assert steps(save(HEADER + "x^,1,,true\n")) == [("x^", 1, None, "terminated")]
 
 
 def test_an_empty_label_among_others_is_refused_as_merged_cells_leave_one(save):

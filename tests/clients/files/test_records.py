@@ -50,7 +50,7 @@ def test_strings_stay_strings_and_values_become_keys(save):
     ]
 
 
-def test_field_names_are_never_paths_or_sql(save):
+def test_field_names_are_never_paths(save):
     path = save(json.dumps({"a/b~'\"$.*": "x", "r": 1, "done": 1}))
     assert steps(path, columns={"state": "a/b~'\"$.*"}) == [("x", 1, None, "terminated")]
 

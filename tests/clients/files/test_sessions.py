@@ -37,6 +37,7 @@ def test_ties_and_logs_without_times_keep_file_order(save):
         "%d.%m.%Y %H:%M:%S",
         "%d-%b-%y %H:%M",
         "%B %d, %Y %H:%M",
+        "%b %d, %Y, %I:%M%p",
     ],
 )
 def test_dates_are_ordered_however_they_are_spelled(save, form):
@@ -48,6 +49,9 @@ def test_dates_are_ordered_however_they_are_spelled(save, form):
     "times",
     [
         ("2026-10-25T02:30:00+02:00", "2026-10-25 02:10:00 +0100", "2026-10-25 01:20:00 UTC"),
+        ("31/01/2026 09:00 +0530", "31/01/2026 04:00Z", "30/01/2026 23:30 -05:00"),
+        ("2026-03-01T09:00:00.09", "2026-03-01T09:00:00.100", "2026-03-01T09:00:00.100001"),
+        ("12:05 AM", "11:00 AM", "12:00 PM"),
         ("9", "10", "100"),
         ("46082,4", "46082,45", "46083"),
         ("1772355600000000001", "1772355600000000002", "1772355600000000003"),
@@ -65,6 +69,25 @@ def test_dates_whose_order_hangs_on_day_or_month_need_the_format(save):
         read(path)
     assert sessions(path, time_format="%d/%m/%Y") == ["a b"]
     assert sessions(path, time_format="%m/%d/%Y") == ["b a"]
+
+
+@pytest.mark.parametrize(
+    ("form", "times"),
+    [
+        ("%y%m%d %H", ("260301 09", "260301 10")),
+        ("%d|%m|%Y %H:%M:%S.%f", ("01|03|2026 09:00:00.25", "01|03|2026 09:00:00.3")),
+        ("%d|%m|%Y %H:%M:%S,%f", ("01|03|2026 09:00:00,25", "01|03|2026 09:00:00,3")),
+        ("%d/%b/%Y:%H:%M:%S %z", ("01/Mar/2026:09:00:00 +0100", "01/Mar/2026:08:30:00 Z")),
+    ],
+)
+def test_a_time_format_means_what_it_does_in_python(save, form, times):
+    assert datetime.strptime(times[0], form) < datetime.strptime(times[1], form)
+    assert sessions(save(one_session(*times)), time_format=form) == ["a b"]
+
+
+def test_a_time_format_with_a_zones_name_is_refused(save):
+    with pytest.raises(BadInput, match="%Z is not read"):
+        read(save(one_session("09:00 CEST", "08:30 CET")), time_format="%H:%M %Z")
 
 
 @pytest.mark.parametrize(
