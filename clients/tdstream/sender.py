@@ -22,6 +22,7 @@ from tdstream_schemas.batch import (
 from tdstream_schemas.errors import BadInput
 from tdstream_schemas.keys import state_key
 from tdstream_schemas.limits import REWARD
+from tdstream_schemas.packing import as_array
 
 BATCH_ROWS = 2**15
 FIELDS = 6
@@ -65,7 +66,7 @@ class Sender(ABC):
         if episode is not None and (type(episode) is not int or episode.bit_length() > 63):
             episode = _key("episode", episode)
         fields = self._fields
-        fields += (state, action, reward, next_state, flags, episode)
+        fields += (state, action, reward, next_state, episode, flags)
         if len(fields) >= self._due:
             self._ship()
 
@@ -84,8 +85,8 @@ class Sender(ABC):
             None if action is None else _key("action", action),
             _reward(reward),
             None,
-            _flags(terminated, truncated) | _EVENT,
             _key("episode", episode),
+            _flags(terminated, truncated) | _EVENT,
         )
         if len(self._fields) >= self._due:
             self._ship()
@@ -133,22 +134,22 @@ class Sender(ABC):
         count = len(self._fields)
         if not count:
             return
-        state, action, reward, next_state, flags, episode = (
-            self._fields[field:count:FIELDS] for field in range(FIELDS)
-        )
+        columns = [self._fields[field:count:FIELDS] for field in range(FIELDS)]
         del self._fields[:count]
-        marks = np.frombuffer(bytes(flags), np.uint8)
+        marks = np.frombuffer(bytearray(columns.pop()), np.uint8)
         events = marks >= _EVENT
         starts = np.flatnonzero(events[1:] != events[:-1]) + 1
         for start, stop in pairwise([0, *starts.tolist(), len(marks)]):
-            run = slice(start, stop)
+            state, action, reward, next_state, episode = (
+                [column[start:stop] for column in columns] if len(starts) else columns
+            )
             yield Batch(
-                state=key_column("state", state[run]),
-                reward=np.fromiter(reward[run], np.float64, stop - start),
-                flags=marks[run] & np.uint8(TERMINATED | TRUNCATED),
-                next_state=None if events[start] else key_column("next_state", next_state[run]),
-                action=_optional("action", action[run]),
-                episode=_optional("episode", episode[run]),
+                state=key_column("state", state),
+                reward=as_array(reward, "d"),
+                flags=marks[start:stop] & np.uint8(TERMINATED | TRUNCATED),
+                next_state=None if events[start] else key_column("next_state", next_state),
+                action=_optional("action", action),
+                episode=_optional("episode", episode),
             )
 
 

@@ -1,6 +1,6 @@
 """Transitions or events as columns: the one shape in which they are sent, checked and taken in."""
 
-from array import array as typed_array
+import struct
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput
 from tdstream_schemas.keys import state_key
+from tdstream_schemas.packing import as_array
 
 TERMINATED = 1
 TRUNCATED = 2
@@ -157,8 +158,8 @@ def key_column(name: str, values: Any) -> Keyed:
     if not isinstance(values, Sequence) or isinstance(values, str | bytes):
         raise BadInput(f"{name} must be a sequence or an array, not {type(values).__name__}")
     if values and type(values[0]) is int:
-        with suppress(TypeError, OverflowError):  # unless some are other keys, or too large
-            return Keyed(np.frombuffer(typed_array("q", values), np.int64))
+        with suppress(struct.error, TypeError):  # unless some are other keys, or too large
+            return Keyed(as_array(values, "q"))
     try:
         return _factorized(values)
     except BadInput as error:

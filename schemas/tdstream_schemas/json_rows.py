@@ -4,61 +4,89 @@ The models in messages.py say what the fields are. Here they are checked a colum
 several times quicker than making a model of each row.
 """
 
-from collections.abc import Sequence
-from functools import cache
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache, reduce
+from operator import iadd
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from pydantic import AliasChoices, BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from tdstream_schemas.batch import REWARD_RULE, TERMINATED, TRUNCATED, Batch, Keyed, key_column
 from tdstream_schemas.errors import BadInput
 from tdstream_schemas.messages import Envelope, Event, Transition, parse_json
+from tdstream_schemas.packing import as_array
 from tdstream_schemas.settings import explain
 
+_SAMPLE = 1024  # bytes
 
-def _spellings(model: type[BaseModel]) -> dict[str, list[str]]:
+
+class Rows(NamedTuple):
+    """Unchecked values: a column for each field that some row has, with None where a row lacks it."""
+
+    size: int
+    columns: dict[str, list[Any]]
+
+
+def _spellings(model: type[BaseModel]) -> dict[str, str]:
+    """Each spelling's field. A field's first spelling wins over its second."""
     return {
-        name: list(map(str, alias.choices))
-        if isinstance(alias := field.validation_alias, AliasChoices)
-        else [name]
+        str(spelling): name
         for name, field in model.model_fields.items()
+        for spelling in getattr(field.validation_alias, "choices", [name])
     }
 
 
-def _struct(name: str, model: type[BaseModel], base: type[msgspec.Struct]) -> Any:
-    """An object's values, unchecked, under every spelling of the model's fields; None where absent."""
-    fields = [(spelling, Any, None) for spellings in _spellings(model).values() for spelling in spellings]
-    return msgspec.defstruct(name, fields, bases=(base,), gc=False)
+def _struct(name: str, spellings: Iterable[str], **options: Any) -> Any:
+    """An object's values, unchecked; None where absent."""
+    return msgspec.defstruct(name, [(spelling, Any, None) for spelling in spellings], gc=False, **options)
 
 
-Row = Any
-_SPELLINGS = _spellings(Transition)  # an event's fields are among these
-_Row = _struct("Row", Transition, msgspec.Struct)
-_Object = _struct("Object", Envelope, _Row)
+_FIELDS = _spellings(Transition)  # an event's are among these
+_Row = _struct("Row", _FIELDS)
+_Object = _struct("Object", _spellings(Envelope), bases=(_Row,))
 _ROWS: Any = list[_Row] | _Object  # type: ignore[valid-type]
 _DECODER = msgspec.json.Decoder(_ROWS)
+_MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def read_json(payload: bytes, agent: str | None) -> list[Row] | Envelope:
-    """The envelope in `payload`, or its rows; those that name no agent get `agent`."""
+@cache
+def _narrow_decoder(spellings: tuple[str, ...]) -> Any:
+    row = _struct("Row", spellings, forbid_unknown_fields=True)
+    return msgspec.json.Decoder(list[row])  # type: ignore[valid-type]
+
+
+def _decoded(payload: bytes) -> Any:
+    if len(payload) > 8 * _SAMPLE:
+        # Absent fields take time too, and most arrays go on as they begin.
+        sample = payload[:_SAMPLE] + b'"terminated" "truncated"'
+        with suppress(*_MALFORMED):
+            return _narrow_decoder(tuple(s for s in _FIELDS if f'"{s}"'.encode() in sample)).decode(payload)
     try:
-        found = _DECODER.decode(payload)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return _DECODER.decode(payload)
+    except _MALFORMED:
         # Python writes NaN into JSON. The lenient parser reads it, so that it can be refused by name.
-        found = _converted(parse_json(payload))
-    if isinstance(found, list) or found.state is not None or found.s is not None:
-        return _labelled(found, agent)
-    if found.seq is None and found.transitions is None and found.events is None:
-        return [found]
+        return _converted(parse_json(payload))
+
+
+def read_json(payload: bytes, agent: str | None) -> Rows | Envelope:
+    """The envelope in `payload`, or its rows; those that name no agent get `agent`."""
+    found = _decoded(payload)
+    if (
+        isinstance(found, list)
+        or (found.state, found.s) != (None, None)
+        or (found.seq, found.transitions, found.events) == (None, None, None)
+    ):
+        return _rows(found, agent)
     fields = {name: value for name, value in msgspec.structs.asdict(found).items() if value is not None}
     # A bad gamma is bad content: it must use up its number, and so is checked with the rows.
     return _envelope(fields | {"gamma": None}).model_copy(update={"gamma": found.gamma})
 
 
-def rows_in(envelope: Envelope, agent: str | None) -> list[Row]:
-    return _labelled(_converted(_envelope(dict(envelope)).transitions), agent)
+def rows_in(envelope: Envelope, agent: str | None) -> Rows:
+    return _rows(_converted(_envelope(dict(envelope)).transitions), agent)
 
 
 def _envelope(fields: dict[str, Any]) -> Envelope:
@@ -75,25 +103,47 @@ def _converted(document: Any) -> Any:
         raise BadInput(f"a message must be an object or an array of objects: {error}") from None
 
 
-def _labelled(found: Any, agent: str | None) -> list[Row]:
-    rows = found if isinstance(found, list) else [found]
-    for row in rows if agent is not None else ():
-        if row.agent is None:
-            row.agent = agent
-    return rows
+def _rows(found: Any, agent: str | None) -> Rows:
+    structs = found if isinstance(found, list) else [found]
+    spellings = structs[0].__struct_fields__ if structs else ()
+    values: list[Any] = reduce(iadd, map(msgspec.structs.astuple, structs), [])
+    columns: dict[str, list[Any]] = {}
+
+    def fill(name: str, column: list[Any]) -> None:
+        if name in columns:
+            column = [
+                late if early is None else early for early, late in zip(columns[name], column, strict=True)
+            ]
+        columns[name] = column
+
+    for place, spelling in enumerate(spellings[: len(_FIELDS)]):
+        column = values[place :: len(spellings)]
+        if column[0] is not None or column.count(None) < len(column):
+            fill(_FIELDS[spelling], column)
+    if agent is not None:
+        fill("agent", [agent] * len(structs))
+    return Rows(len(structs), columns)
 
 
-def batch_of(rows: Sequence[Row], events: bool) -> Batch:
+def joined(parts: Sequence[Rows]) -> Rows:
+    if len(parts) == 1:
+        return parts[0]
+    names = {name for part in parts for name in part.columns}
+    columns: dict[str, list[Any]] = {
+        name: reduce(iadd, [part.columns.get(name) or [None] * part.size for part in parts], [])
+        for name in names
+    }
+    return Rows(sum(part.size for part in parts), columns)
+
+
+def batch_of(rows: Rows, events: bool) -> Batch:
     """The rows as a checked batch."""
-    model, size = Event if events else Transition, len(rows)
-    columns = _columns(rows)
+    model, size, columns = Event if events else Transition, rows.size, dict(rows.columns)
 
     def flag(name: str) -> Any:
-        return (
-            np.array(_validated(model, name, columns[name]), np.bool_)
-            if name in columns
-            else np.zeros(size, np.bool_)
-        )
+        if name not in columns:
+            return np.zeros(size, np.bool_)
+        return as_array(_validated(model, name, columns[name]), "?")
 
     def keyed(name: str) -> Keyed | None:
         return key_column(name, columns[name]) if name in columns and name in model.model_fields else None
@@ -111,28 +161,10 @@ def batch_of(rows: Sequence[Row], events: bool) -> Batch:
             next_states[row] = states[row]
     return Batch(
         state=key_column("state", states),
-        reward=np.array(_validated(model, "reward", rewards), np.float64),
-        flags=np.where(terminated, TERMINATED, truncated * TRUNCATED).astype(np.uint8),
+        reward=as_array(_validated(model, "reward", rewards), "d"),
+        flags=np.where(terminated, np.uint8(TERMINATED), truncated * np.uint8(TRUNCATED)),
         **{name: keyed(name) for name in ("next_state", "action", "agent", "episode")},
     ).checked()
-
-
-def _columns(rows: Sequence[Row]) -> dict[str, Sequence[Any]]:
-    """Each field that some row has, with its first spelling that each row has."""
-    transposed = zip(*map(msgspec.structs.astuple, rows), strict=False)
-    spelled = dict(zip(_Row.__struct_fields__, transposed, strict=False))
-    columns: dict[str, Sequence[Any]] = {}
-    for name, spellings in _SPELLINGS.items() if rows else ():
-        for column in map(spelled.__getitem__, spellings):
-            if column[0] is None and column.count(None) == len(column):
-                continue
-            if name in columns:
-                column = [
-                    late if early is None else early
-                    for early, late in zip(columns[name], column, strict=True)
-                ]
-            columns[name] = column
-    return columns
 
 
 @cache

@@ -61,7 +61,7 @@ def _header(lines: list[str], options: Options) -> tuple[int, str, list[str]]:
 def _rest_of_cell(text: str, file: TextIO) -> str:
     """The lines that close a quote which is open at the end of `text`."""
     lines: list[str] = []
-    quotes = text.count('"')
+    quotes = text.count('"') if '"' in text else 0  # looking is much quicker than counting
     while quotes % 2 and len(lines) < _QUOTED_LINES and (line := file.readline()):
         lines.append(line)
         quotes += line.count('"')

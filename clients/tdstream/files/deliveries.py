@@ -20,7 +20,6 @@ from tdstream_schemas.errors import Conflict
 from tdstream_schemas.frames import Bookmark
 
 _TRANSITIONS, _EVENTS = "log-", "events-"
-_ROWS = 2**17
 _SAME_LOG = 64  # rows in common at the start, which are taken to be no coincidence
 _FILES = 150  # whose digests fit in a bookmark
 Mark = dict[str, Any]
@@ -77,8 +76,12 @@ def set_apart(batch: Batch, label: str) -> Batch:
 
 def sized(batch: Batch) -> Iterator[Batch]:
     """The batch in parts that each fit in one message."""
-    keys = [key for column in batch.keyed().values() for key in column.keys or ()]
-    if len(batch) <= _ROWS and len("".join(keys).encode()) + 5 * len(keys) < limits.MESSAGE_BYTES // 2:
+    columns = batch.keyed().values()
+    keys = [column.keys for column in columns if column.keys]
+    size = sum(len("".join(some).encode()) + 5 * len(some) for some in keys) + len(batch) * (
+        8 * len(columns) + 9
+    )
+    if len(batch) <= limits.FRAME_STEPS and size < 0.99 * limits.MESSAGE_BYTES:
         yield batch
     else:
         yield from sized(batch.rows(slice(len(batch) // 2)))

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp
 from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput, NotFound, Unavailable
 from tdstream_schemas.frames import Content, encode_body, frame
-from tdstream_schemas.json_rows import batch_of
+from tdstream_schemas.json_rows import Rows, batch_of
 from tdstream_schemas.messages import Envelope, Event, ExactValues, Query, Transition, parse_json
 from tdstream_schemas.settings import Key, StreamSettings, new_settings
 from tdstream_service.api.guard import Guard
@@ -139,7 +139,7 @@ def _add_intake(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
             try:
                 found = catalog.get(stream)
             except NotFound:
-                if isinstance(rows := read(delivery), list):  # a refused first message makes no stream
+                if isinstance(rows := read(delivery), Rows):  # a refused first message makes no stream
                     batch_of(rows, channel == "events")
                 found = catalog.get(stream, create=True)
             if not found.intake.offer([delivery], _ROOM_WAIT):

@@ -12,7 +12,7 @@ from tdstream_schemas import limits
 from tdstream_schemas.batch import Batch
 from tdstream_schemas.errors import BadInput, TdstreamError
 from tdstream_schemas.frames import Content, decode_content, decode_header
-from tdstream_schemas.json_rows import Row, batch_of, read_json, rows_in
+from tdstream_schemas.json_rows import Rows, batch_of, read_json, rows_in
 from tdstream_schemas.messages import Receipt
 from tdstream_schemas.topics import is_id
 
@@ -51,7 +51,7 @@ class Numbered(NamedTuple):
     content: Callable[[], Content]
 
 
-def read(delivery: Delivery) -> Numbered | Content | list[Row]:
+def read(delivery: Delivery) -> Numbered | Content | Rows:
     """An envelope, a bare batch, or the rows of a bare JSON message."""
     payload, sender, events = delivery.payload, delivery.sender, delivery.channel == "events"
     if isinstance(payload, Batch):
@@ -63,7 +63,7 @@ def read(delivery: Delivery) -> Numbered | Content | list[Row]:
     if delivery.channel == "frames":
         return decode_content(_bounded(payload))
     envelope = read_json(_bounded(payload), sender)
-    if isinstance(envelope, list):
+    if isinstance(envelope, Rows):
         return envelope
 
     def content() -> Content:

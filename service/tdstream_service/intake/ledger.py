@@ -4,12 +4,11 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any, NamedTuple
 
 from tdstream_schemas.errors import BadInput, Conflict, TdstreamError
 from tdstream_schemas.frames import Bookmark, Content
-from tdstream_schemas.json_rows import Row, batch_of
+from tdstream_schemas.json_rows import Rows, batch_of, joined
 from tdstream_schemas.messages import ExactValues
 from tdstream_schemas.settings import StreamSettings, new_settings
 from tdstream_service.intake.assembler import Assembler
@@ -156,18 +155,18 @@ class Ledger:
 
     def take(self, deliveries: list[Delivery]) -> None:
         """Take in deliveries, in order. Each gets its outcome, which holds once it is committed."""
-        run: list[tuple[Delivery, list[Row]]] = []  # bare JSON messages, which become columns together
+        run: list[tuple[Delivery, Rows]] = []  # bare JSON messages, which become columns together
         for delivery in deliveries:
             delivery.accepted, delivery.error = 0, None
-            message: Numbered | Content | list[Row] | BadInput
+            message: Numbered | Content | Rows | BadInput
             try:
                 message = read(delivery)
             except BadInput as error:
                 message = error
-            if run and (not isinstance(message, list) or delivery.channel != run[0][0].channel):
+            if run and (not isinstance(message, Rows) or delivery.channel != run[0][0].channel):
                 self._take_bare(run)
                 run = []
-            if isinstance(message, list):
+            if isinstance(message, Rows):
                 run.append((delivery, message))
             elif isinstance(message, BadInput):
                 self._reject(delivery, message)
@@ -182,9 +181,9 @@ class Ledger:
         if run:
             self._take_bare(run)
 
-    def _take_bare(self, run: list[tuple[Delivery, list[Row]]]) -> None:
+    def _take_bare(self, run: list[tuple[Delivery, Rows]]) -> None:
         try:
-            rows = list(chain.from_iterable(rows for _, rows in run))
+            rows = joined([rows for _, rows in run])
             self._take(Content(batch_of(rows, run[0][0].channel == "events")), "")
         except BadInput as error:
             if len(run) == 1:
@@ -194,7 +193,7 @@ class Ledger:
                 self._take_bare(run[len(run) // 2 :])
             return
         for delivery, rows in run:
-            delivery.accepted = len(rows)
+            delivery.accepted = rows.size
 
     def _take_numbered(self, delivery: Delivery, envelope: Numbered) -> None:
         producer, seq, first, checksum, read_content = envelope

@@ -3,8 +3,9 @@
 They are the exact values of the chain that the counts describe (Sutton and Barto, section 6.3).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -85,9 +86,14 @@ class BatchTD(Learner):
         return visits
 
     def stderr(self, states: Ids) -> Callable[[], Floats]:
+        errors, asked = self.error_finder(), states.copy()
+        return lambda: np.fromiter(errors(asked), np.float64)
+
+    def error_finder(self) -> Callable[[Ids], Iterator[float]]:
+        """The standard errors as of the last solve, each worked out when it is asked for."""
         if solution := self._solution:
-            return partial(standard_errors, solution.chain, solution.by_state, states.copy())
-        return partial(np.full, len(states), np.nan)
+            return partial(standard_errors, solution.chain, solution.by_state)
+        return lambda states: repeat(np.nan, len(states))
 
     def why_null(self, state: int) -> str | None:
         if state >= len(self._by_state) or not self._by_state[state, VISITS]:

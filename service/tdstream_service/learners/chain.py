@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tdstream_service.learners.counts import COUNT, NEXT, REWARD, STATE, Edges
-from tdstream_service.learners.graph import Matrix, grouped, sums, where
+from tdstream_service.learners.graph import Matrix, from_entries, grouped, sums, where
 from tdstream_service.learners.multigrid import Solver
 from tdstream_service.learners.steps import NONE, Counts, Floats, Ids
 
@@ -44,9 +44,8 @@ def solve_chain(
 ) -> Chain:
     """Solve for the values of `states` states, starting from `guess`, the values of an earlier chain."""
     state, next_state, count = edges.keys[:, STATE].copy(), edges.keys[:, NEXT], edges.tally[:, COUNT]
-    starts, order = grouped(state, states)
     visits = sums(state, count, states)
-    graph = Matrix(starts, next_state[order], gamma * count[order], (1 - gamma) * visits)
+    graph = from_entries(state, next_state, gamma * count, (1 - gamma) * visits)
     trapped = _trapped(graph, where(visits > 0)) if gamma == 1 else np.zeros(states, np.bool_)
     wanted = (visits > 0) & ~trapped
     solved = graph.reached(where(wanted))
@@ -63,7 +62,7 @@ def solve_chain(
         x[: len(guess)] = np.nan_to_num(guess)
     values[solved] = _refined(matrix, b, x[solved], visits[solved], precision)
     values[:-1][trapped] = np.nan
-    return Chain(gamma, edges, starts, order, visits, values, trapped, row, matrix)
+    return Chain(gamma, edges, *grouped(state, states), visits, values, trapped, row, matrix)
 
 
 def _numbering(chosen: Ids, states: int) -> Ids:

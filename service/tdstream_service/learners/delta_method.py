@@ -5,6 +5,8 @@ where Aᵀu = eₛ: u(x) is the discounted number of visits to x expected from s
 In a Markov chain TD errors are uncorrelated, so the variance is Σₓ u(x)²·Σδ².
 """
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from tdstream_service.learners.chain import Chain
@@ -18,33 +20,41 @@ MIN_EVENTS = 20  # the effective number of steps behind a variance, (Σψ²)² /
 MAX_GUESSED = 0.01  # the weight of states never left, which count as `initial`
 
 
-def standard_errors(chain: Chain, by_state: Floats, states: Ids) -> Floats:
+def standard_errors(chain: Chain, by_state: Floats, states: Ids) -> Iterator[float]:
     """One sparse solve for each of `states`; NaN where a normal interval would mislead."""
-    errors = np.full(len(states), np.nan)
-    size = len(chain.visits)
-    asked = [
-        (place, state)
-        for place, state in enumerate(states.tolist())
-        if state < size and chain.visits[state] >= MIN_VISITS and np.isfinite(chain.values[state])
-    ]
-    if not asked:
-        return errors
+    error_of = None
+    for state in states.tolist():
+        if (
+            state < len(chain.visits)
+            and chain.visits[state] >= MIN_VISITS
+            and np.isfinite(chain.values[state])
+        ):
+            with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+                error_of = error_of or _prepared(chain, by_state)
+                error = error_of(chain.row[state])
+            yield error
+        else:
+            yield np.nan
+
+
+def _prepared(chain: Chain, by_state: Floats) -> Callable[[int], float]:
+    """The error of a row's value."""
     _, solved = grouped(chain.row, chain.matrix.size)  # the state of each row
-    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        squares, fourths, guessed = (moment[solved] for moment in _moments(chain, by_state))
-        solver = Solver(chain.matrix.transposed())
-        visits = chain.visits[solved]
-        tolerance = 1e-5 * visits / visits.sum()
-        for place, state in asked:
-            start = np.zeros(len(solved))
-            start[chain.row[state]] = 1
-            u, converged = solver.solve(start, tolerance)
-            variance = (u**2 * squares).sum()
-            events = variance**2 / (u**4 * fourths).sum()
-            enough = events >= MIN_EVENTS and u[chain.row[state]] * MIN_VISITS <= 1
-            if converged and enough and (u * guessed).sum() <= MAX_GUESSED:
-                errors[place] = np.sqrt(variance)
-    return errors
+    squares, fourths, guessed = (moment[solved] for moment in _moments(chain, by_state))
+    solver = Solver(chain.matrix.transposed())
+    visits = chain.visits[solved]
+    tolerance = 1e-5 * visits / visits.sum()
+
+    def error_of(row: int) -> float:
+        start = np.zeros(len(solved))
+        start[row] = 1
+        u, converged = solver.solve(start, tolerance)
+        variance = (u**2 * squares).sum()
+        events = variance**2 / (u**4 * fourths).sum()
+        enough = events >= MIN_EVENTS and u[row] * MIN_VISITS <= 1
+        return np.sqrt(variance) if converged and enough and (u * guessed).sum() <= MAX_GUESSED else np.nan
+
+    return error_of
 
 
 def _moments(chain: Chain, by_state: Floats) -> tuple[Floats, Floats, Floats]:
@@ -53,9 +63,10 @@ def _moments(chain: Chain, by_state: Floats) -> tuple[Floats, Floats, Floats]:
     state, count, size = keys[:, STATE].copy(), tally[:, COUNT], len(chain.visits)
     delta = np.nan_to_num(chain.targets(slice(None)) - chain.values[state])
     delta[np.abs(delta) <= 1e-10 * np.nanmax(np.abs(chain.values))] = 0  # the solve's own error is no spread
-    between = sums(state, count * delta**2, size)
+    square = delta * delta
+    between = sums(state, count * square, size)
     within = by_state[:, SQUARES]
-    fourths = sums(state, count * delta**4, size) + by_state[:, FOURTHS]
+    fourths = sums(state, count * square * square, size) + by_state[:, FOURTHS]
     fourths += 6 * between * within / np.maximum(chain.visits, 1)
     never_left = np.append(chain.visits == 0, False)[keys[:, NEXT]]
     return between + within, fourths, chain.gamma * sums(state, count * never_left, size)

@@ -18,14 +18,14 @@ def disagreement(mc: Learner, batch: BatchTD, states: Ids) -> Callable[[], bool]
     than Monte Carlo does. The larger of the two errors is therefore a safe yardstick.
     """
     gap = np.abs(mc.values(states) - batch.values(states))
-    mc_errors, batch_errors = mc.stderr(states), batch.stderr(states)
+    mc_errors, batch_errors = mc.stderr(states), batch.error_finder()
 
     def disagree() -> bool:
         if mc_errors is None or mc.gamma != batch.gamma:
             return False
-        errors = mc_errors()
-        if not (gap > THRESHOLD * errors).any():
-            return False
-        return bool((gap > THRESHOLD * np.maximum(errors, batch_errors())).any())
+        suspects = np.flatnonzero(gap > THRESHOLD * mc_errors())
+        # Each of batch TD's errors takes a solve, so this stops at the first that settles the matter.
+        errors = batch_errors(states[suspects])
+        return any(gap[suspect] > THRESHOLD * error for suspect, error in zip(suspects, errors, strict=True))
 
     return disagree

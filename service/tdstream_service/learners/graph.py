@@ -1,6 +1,6 @@
 """Sparse matrices of a Markov chain, and what is done with their graphs. No kernel holds the GIL."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +31,8 @@ class Matrix(NamedTuple):
 
     def transposed(self) -> "Matrix":
         rows = self.rows()
-        starts, order = grouped(self.column, self.size)
         surplus = sums(rows, self.weight, self.size) - sums(self.column, self.weight, self.size)
-        return Matrix(starts, rows[order], self.weight[order], self.leak + surplus)
+        return from_entries(self.column, rows, self.weight, self.leak + surplus)
 
     def merged(self, label: Ids, size: int) -> "Matrix":
         """The matrix for an x that is equal wherever `label` is, and 0 where that is NONE."""
@@ -57,11 +56,20 @@ def sums(label: Ids, terms: Floats, size: int) -> Floats:
     return total
 
 
-def grouped(label: Ids, size: int) -> tuple[Counts, Ids]:
-    """A counting sort: `order[starts[k]:starts[k + 1]]` are the places labelled k. NONE is left out."""
-    starts, order = np.zeros(size + 2, np.int64), np.empty(len(label), np.int32)
-    _group(label, starts, order)
-    return starts[:-1], order[: starts[-1]]
+def grouped(label: Ids, size: int, items: NDArray[Any] | None = None) -> tuple[Counts, NDArray[Any]]:
+    """A counting sort: `found[starts[k]:starts[k + 1]]` are the `items` labelled k, by default their places.
+
+    NONE is left out.
+    """
+    items = np.arange(len(label), dtype=np.int32) if items is None else np.ascontiguousarray(items)
+    starts, found = np.zeros(size + 2, np.int64), np.empty_like(items)
+    _group(label, items, starts, found)
+    return starts[:-1], found[: starts[-1]]
+
+
+def from_entries(row: Ids, column: Ids, weight: Floats, leak: Floats) -> Matrix:
+    starts, column = grouped(row, len(leak), column)
+    return Matrix(starts, column, grouped(row, len(leak), weight)[1], leak)
 
 
 def where(mask: NDArray[np.bool_]) -> Ids:
@@ -76,7 +84,7 @@ def _add(label: Ids, terms: Floats, total: Floats) -> None:
 
 
 @in_place
-def _group(label: Ids, starts: Counts, order: Ids) -> None:
+def _group(label: Ids, items: NDArray[Any], starts: Counts, found: NDArray[Any]) -> None:
     for place in range(len(label)):
         if label[place] != NONE:
             starts[label[place] + 2] += 1
@@ -84,7 +92,7 @@ def _group(label: Ids, starts: Counts, order: Ids) -> None:
         starts[k] += starts[k - 1]
     for place in range(len(label)):
         if label[place] != NONE:
-            order[starts[label[place] + 1]] = place
+            found[starts[label[place] + 1]] = items[place]
             starts[label[place] + 1] += 1
 
 

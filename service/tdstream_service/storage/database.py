@@ -102,6 +102,8 @@ class Database:
                 self.db.enable_wal()
                 self.execute("PRAGMA synchronous = FULL")
                 self.execute("PRAGMA secure_delete = OFF")  # some builds write zeros over all that is trimmed
+                # Emptying the WAL holds up a commit. In steps of 4 MB it costs no more than in larger ones.
+                self.execute("PRAGMA wal_autocheckpoint = 256")
                 self.execute(f"PRAGMA journal_size_limit = {2**26}")
             except BaseException:
                 self.db.close()
