@@ -23,6 +23,8 @@ T = TypeVar("T")
 
 _INBOX_BYTES = 64 * 2**20
 _COMMIT_BYTES = 2**20
+# A query waits until the latest commit is learned. Smaller ones halve that wait, and cost a tenth of the rate.
+_PROMPT_COMMIT_BYTES = 2**17
 _SMALL_BYTES = 2**14
 _RETRY = 1.0
 _HOUR = 3600.0
@@ -40,6 +42,9 @@ class Learning(Protocol):
 
     def has_room(self, timeout: float) -> bool:
         """Wait until they are close enough behind for more to be taken in."""
+
+    def is_in_demand(self) -> bool:
+        """Whether queries have been waiting for them."""
 
     def needed_from(self) -> int:
         """The oldest position that one of them would read after a crash."""
@@ -164,8 +169,9 @@ class Intake:
 
     def _next_group(self) -> list[Delivery]:
         group, size = [], 0
+        enough = _PROMPT_COMMIT_BYTES if self._learning.is_in_demand() else _COMMIT_BYTES
         with self._changed:
-            while self._inbox and (self.trouble or size < (1 if self._suspects else _COMMIT_BYTES)):
+            while self._inbox and (self.trouble or size < (1 if self._suspects else enough)):
                 group.append(self._inbox.popleft())
                 size += group[-1].size
             self._inbox_bytes -= size

@@ -32,6 +32,11 @@ class Fold(ABC):
     def restore(self, arrays: Arrays) -> None:
         """Resume, when newly made, from writable copies of what `dump` gave."""
 
+    @property
+    def bulk(self) -> int:
+        """The bytes of its dump that grow with the steps, and not with the states."""
+        return 0
+
     def solver(self) -> Callable[[], None] | None:
         """The slow work that would bring its answers up to the steps learned, if there is any.
 

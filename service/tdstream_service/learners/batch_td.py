@@ -110,6 +110,10 @@ class BatchTD(Learner):
         solution = self._solution
         return [_actions(solution.chain, state) if solution else [] for state in states.tolist()]
 
+    @property
+    def bulk(self) -> int:
+        return sum(array.nbytes for array in self._counter.edges)
+
     def dump(self) -> Arrays:
         keys, tally = self._counter.edges
         return {"keys": keys, "tally": tally, "by_state": self._by_state}

@@ -38,7 +38,7 @@ class EdgeCounter:
         """Add `steps`. `by_state` gathers VISITS, and the powers of rewards' distances from their edges' means."""
         done = 0
         while done < steps.size:
-            if self.size == len(self._keys):
+            if self.size >= len(self._index) // 2:
                 self._grow()
             done, self.size = _count(
                 *steps[:4], done, self._keys, self._tally, self.size, self._index, by_state
@@ -46,10 +46,12 @@ class EdgeCounter:
 
     def _grow(self) -> None:
         capacity = max(256, 1 << self.size.bit_length())
-        keys, tally = np.empty((capacity, 3), np.int32), np.empty((capacity, 2))
-        keys[: self.size], tally[: self.size] = self.edges
-        self._keys, self._tally, self._index = keys, tally, np.zeros(2 * capacity, np.int32)
-        _reindex(keys, self.size, self._index)
+        if capacity > len(self._keys):  # rows take no memory until they are used, so they can move less often
+            keys, tally = np.empty((2 * capacity, 3), np.int32), np.empty((2 * capacity, 2))
+            keys[: self.size], tally[: self.size] = self.edges
+            self._keys, self._tally = keys, tally
+        self._index = np.zeros(2 * capacity, np.int32)
+        _reindex(self._keys, self.size, self._index)
 
 
 def joined(parts: Sequence[Edges]) -> Edges:
@@ -130,7 +132,7 @@ def _count(
 ) -> tuple[int, int]:
     """Count from step `first` until the steps or the room run out; return the step reached and the size."""
     for step in range(first, len(state)):
-        if size == len(keys):
+        if size == len(index) // 2:
             return step, size
         if size > CACHED and step + 2 * AHEAD < len(state):
             near, far = step + AHEAD, step + 2 * AHEAD

@@ -6,13 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from tdstream_schemas.errors import TdstreamError
 from tdstream_service.intake.ledger import Committed
 from tdstream_service.storage.checkpoints import Checkpoints
 from tdstream_service.storage.database import Damaged
 from tdstream_service.storage.journal import Journal
+from tdstream_service.workers.agenda import Agenda
+from tdstream_service.workers.backpressure import Allowances
 from tdstream_service.workers.follower import Follower
 from tdstream_service.workers.keeper import Keeper
 from tdstream_service.workers.roster import Roster, muster
@@ -20,9 +21,6 @@ from tdstream_service.workers.roster import Roster, muster
 log = logging.getLogger(__name__)
 
 _WORKERS = ("online", "episodic", "batch")
-_LAG = 2**18  # steps that the intake may run ahead of a learner
-_SOLVING_SHARE = 0.04  # of the time, unless a query is waiting; then half
-_LEAST_REST = 0.1
 # Waking a worker costs as much as thousands of steps. So after some work it lets more gather, for
 # this long or until there are this many, unless a query is waiting.
 _GATHER_SECONDS = 0.02
@@ -45,9 +43,8 @@ class Crew:
         self._on_solved, self._on_damage = on_solved, on_damage
         self.roster: Roster = muster(committed, None, checkpoints, journal.start)
         self._head = journal.head  # raised only after the roster, so that no follower runs past a move
-        self._keeper = Keeper(checkpoints, keys)
-        self._wanted: WeakKeyDictionary[Follower[Any], int] = WeakKeyDictionary()
-        self._allowance: WeakKeyDictionary[Follower[Any], tuple[int, float]] = WeakKeyDictionary()
+        self._keeper = Keeper(checkpoints, keys, lambda: self.last_commit)
+        self._agenda, self._allowances = Agenda(), Allowances()
         self._progress = threading.Condition()
         self._stopped = threading.Event()
         self.last_commit = 0.0
@@ -75,16 +72,14 @@ class Crew:
                 self._bells[worker].set()
 
     def has_room(self, timeout: float) -> bool:
-        with self._progress:
-            return self._progress.wait_for(lambda: all(map(self._allows, self.roster.followers)), timeout)
+        def all_allow() -> bool:
+            return all(self._allowances.allows(follower, self._head) for follower in self.roster.followers)
 
-    def _allows(self, follower: Follower[Any]) -> bool:
-        """A learner that starts far behind doesn't stop the intake: it lets in one step for two it learns."""
-        cursor = follower.cursor
-        last, allowed = self._allowance.get(follower, (math.inf, 0.0))
-        allowed = self._head + _LAG if cursor < last else max(allowed + (cursor - last) / 2, cursor + _LAG)
-        self._allowance[follower] = cursor, allowed
-        return follower.failure is not None or self._head < allowed
+        with self._progress:
+            return self._progress.wait_for(all_allow, timeout)
+
+    def is_in_demand(self) -> bool:
+        return self._agenda.wanted_lately
 
     def needed_from(self) -> int:
         roster = self.roster
@@ -113,9 +108,10 @@ class Crew:
             return True
         with self._progress:
             for follower in waited_for:
+                if hurry:
+                    self._agenda.want(follower, position)
                 self._bells[follower.fold.worker].set()
                 if follower.solves and hurry:
-                    self._wanted[follower] = max(self._wanted.get(follower, 0), position)
                     self._bells["solver"].set()
             return self._progress.wait_for(
                 lambda: self._stopped.is_set() or not any(map(late, waited_for)), timeout
@@ -144,11 +140,11 @@ class Crew:
                 return
             head = self._head
             mine = [follower for follower in self.roster.followers if follower.fold.worker == worker]
-            for follower in mine:
+            for follower in list(filter(self._agenda.is_urgent, mine)) or mine:
                 if follower.has_work(head):
                     was_unsolved = follower.unsolved
                     self._guarded(follower, follower.advance, self._journal, head)
-                    if follower.unsolved and (not was_unsolved or follower in self._wanted):
+                    if follower.unsolved and (not was_unsolved or self._agenda.is_wanted(follower)):
                         self._bells["solver"].set()
             if not any(follower.has_work(head) for follower in mine):
                 self._journal.release(min(follower.cursor for follower in self.roster.followers))
@@ -176,18 +172,9 @@ class Crew:
 
     def _solve(self) -> None:
         bell = self._bells["solver"]
-        last: WeakKeyDictionary[Follower[Any], tuple[float, float]] = (
-            WeakKeyDictionary()
-        )  # its end and length
 
         def due_at(follower: Follower[Any]) -> float:
-            if not follower.unsolved:
-                return math.inf
-            ended, took = last.get(follower, (0.0, 0.0))
-            wanted = self._wanted.get(follower)
-            if wanted is not None and follower.cursor >= wanted:
-                return ended + (took if follower.cursor < self._head else 0)
-            return ended + max(took / _SOLVING_SHARE, _LEAST_REST)
+            return self._agenda.solve_at(follower, self._head)
 
         while True:
             bell.clear()
@@ -196,10 +183,8 @@ class Crew:
             for follower in self.roster.followers:
                 if due_at(follower) <= (began := time.monotonic()):
                     self._guarded(follower, follower.solve)
-                    last[follower] = time.monotonic(), time.monotonic() - began
                     with self._progress:
-                        if follower.settled and follower.answered >= self._wanted.get(follower, math.inf):
-                            del self._wanted[follower]
+                        self._agenda.solved(follower, began, time.monotonic())
             self._on_solved()
             _sleep(bell, min(map(due_at, self.roster.followers)))
 

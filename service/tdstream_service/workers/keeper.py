@@ -17,16 +17,22 @@ log = logging.getLogger(__name__)
 
 _LEAST_PAUSE = 2.0
 _SHARE = 0.02  # of the time, for each follower
+_SECONDS_PER_BYTE = 5e-9
+_LONGEST_DELAY = 60.0
+_QUIET = 1.0
 
 
 class _Saved(NamedTuple):
     progress: tuple[int, ...]
-    next_time: float
+    time: float
+    pause: float
 
 
 class Keeper:
-    def __init__(self, checkpoints: Checkpoints, keys: Callable[[], list[str]]) -> None:
-        self._checkpoints, self._keys = checkpoints, keys
+    def __init__(
+        self, checkpoints: Checkpoints, keys: Callable[[], list[str]], last_commit: Callable[[], float]
+    ) -> None:
+        self._checkpoints, self._keys, self._last_commit = checkpoints, keys, last_commit
         self._saved: WeakKeyDictionary[Follower[Any], _Saved] = WeakKeyDictionary()
         self._names: list[str] = []
         self._failing = False  # so that a full disk is logged once
@@ -44,9 +50,12 @@ class Keeper:
         """When to checkpoint it next, by the monotonic clock."""
         saved = self._saved.get(follower)
         if saved is None:
-            saved = self._saved[follower] = _Saved((), time.monotonic() + _LEAST_PAUSE)
-        unchanged = follower.failure is not None or saved.progress == self._progress(follower)
-        return math.inf if unchanged else saved.next_time
+            saved = self._saved[follower] = _Saved((), time.monotonic(), _LEAST_PAUSE)
+        if follower.failure is not None or saved.progress == self._progress(follower):
+            return math.inf
+        # While steps pour in, a fold can outgrow what its last checkpoint says about the cost of the next.
+        delay = min(follower.fold.bulk * _SECONDS_PER_BYTE / _SHARE, _LONGEST_DELAY)
+        return max(saved.time + saved.pause, min(saved.time + delay, self._last_commit() + _QUIET))
 
     def save(self, follower: Follower[Any], names: list[str]) -> None:
         """Checkpoint `follower`, and drop the checkpoints of any not in `names`."""
@@ -67,4 +76,4 @@ class Keeper:
             progress = ()
         self._failing = not progress
         now = time.monotonic()
-        self._saved[follower] = _Saved(progress, now + max(_LEAST_PAUSE, (now - began) / _SHARE))
+        self._saved[follower] = _Saved(progress, now, max(_LEAST_PAUSE, (now - began) / _SHARE))
