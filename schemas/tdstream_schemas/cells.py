@@ -11,7 +11,9 @@ from tdstream_schemas.errors import BadInput
 from tdstream_schemas.keys import state_key
 
 # Names and ids that are their own keys, and that no program writes for a missing value.
-is_plain = re.compile(r"(?!(?i:true|false|nan|null)\Z|[0-9][eE]-)[\w/][\w/-]{0,255}", re.ASCII).fullmatch
+# They match all of the first pattern, and don't begin with the second.
+PLAIN, NOT_PLAIN = "[A-Za-z0-9_/][A-Za-z0-9_/-]{0,255}", "(?i:true|false|nan|null)$|[0-9][eE]-"
+_is_plain = re.compile(f"(?!{NOT_PLAIN}){PLAIN}").fullmatch
 
 # Only as programs print floats: `01`, `1.10` and `12e3` are somebody's labels.
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0")
@@ -43,7 +45,7 @@ def cell_key(cell: str) -> str:
     >>> [cell_key(cell) for cell in ("2.0", "(1, 0)", "[2 1]", "True", "1e+05", "01", "1.10")]
     ['2', '[1,0]', '[2,1]', '1', '100000', '01', '1.10']
     """
-    if is_plain(cell):
+    if _is_plain(cell):
         return cell
     text = unicodedata.normalize("NFC", cell.strip())
     if whole := _WHOLE.fullmatch(text):

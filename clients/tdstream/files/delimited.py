@@ -30,10 +30,11 @@ def delimited_pieces(
     columns = map_columns(names, options.columns)
     text = "".join(head.split("\n", line)[line:])
     while text := text or file.read(pieces.CHARACTERS) + file.readline():
-        text += _rest_of_cell(text, file)
-        table = _Table(text, line, delimiter, columns)
+        data = text.encode()
+        data += _rest_of_cell(data, file)
+        table = _Table(data, line, delimiter, columns)
         yield Piece(columns, "cell", table.load, table.where, share(), delimiter == ";")
-        line, text = line + text.count("\n"), ""
+        line, text = line + _count(data, "\n"), ""
 
 
 def _header(lines: list[str], options: Options) -> tuple[int, str, list[str]]:
@@ -58,19 +59,23 @@ def _header(lines: list[str], options: Options) -> tuple[int, str, list[str]]:
     return number, delimiter, names
 
 
-def _rest_of_cell(text: str, file: TextIO) -> str:
-    """The lines that close a quote which is open at the end of `text`."""
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _rest_of_cell(data: bytes, file: TextIO) -> bytes:
+    """The lines that close a quote which is open at the end of `data`."""
     lines: list[str] = []
-    quotes = text.count('"') if '"' in text else 0  # looking is much quicker than counting
+    quotes = _count(data, '"') if b'"' in data else 0
     while quotes % 2 and len(lines) < _QUOTED_LINES and (line := file.readline()):
         lines.append(line)
         quotes += line.count('"')
-    return "".join(lines)
+    return "".join(lines).encode()
 
 
 @dataclass
 class _Table:
-    text: str
+    data: bytes
     lines_before: int
     delimiter: str
     columns: Columns
@@ -90,7 +95,9 @@ class _Table:
         if (cells.to_series(state).fill_null("") < "!").any():
             blank = pl.concat_str(pl.nth(range(len(names))), ignore_nulls=True).str.strip_chars(" \t") == ""
             problem = pl.when(blank).then(pl.lit("")).otherwise(problem)
-        return cells.select(problem=problem, **{role: pl.nth(place) for role, place in places.items()})
+        return cells.select(
+            problem=problem, **{role: pl.nth(place) for role, place in places.items()}
+        ).rechunk()
 
     def where(self, row: int) -> str:
         line, _ = next(itertools.islice(self._records(), row, None))
@@ -98,18 +105,19 @@ class _Table:
 
     def _tidy_cells(self) -> pl.DataFrame | None:
         """The cells, if every row is as wide as the header and its quotes are where they belong."""
-        data, width = self.text.encode(), len(self.columns.names)
-        quoted = b'"' in data
-        if quoted and b' "' in data:  # which the parser would take for part of the cell
-            return None
+        characters, width = np.frombuffer(self.data, np.uint8), len(self.columns.names)
+        quotes = characters == ord('"') if b'"' in self.data else None
+        if quotes is not None and (quotes[1:] & (characters[:-1] == ord(" "))).any():
+            return None  # the parser would take a quote after a space for part of the cell
         try:
-            cells = self._cells(data, width)
+            cells = self._cells(self.data, width)
         except pl.exceptions.PolarsError:  # such as a row that is too long
             return None
+        if not cells.to_series(-1).has_nulls():
+            return cells
         # The parser pads a row that is too short without a word, so the delimiters are counted.
-        characters = np.frombuffer(data, np.uint8)
-        if quoted:
-            characters = characters * ~np.logical_xor.accumulate(characters == ord('"'))
+        if quotes is not None:
+            characters = characters * (1 - np.bitwise_xor.accumulate(quotes.view(np.uint8)))
         lacking = len(cells) * (width - 1) - np.count_nonzero(characters == ord(self.delimiter))
         if lacking:
             ends = characters == ord("\n")
@@ -120,7 +128,7 @@ class _Table:
         header = self.delimiter.join(map(str, range(width))) + "\n"  # or the first row would decide the width
         return pl.read_csv(
             header.encode() + data, separator=self.delimiter, infer_schema=False, null_values=""
-        ).rechunk()
+        )
 
     def _squared(self) -> str:
         """The text with every row as wide as the header, and then a cell for what was wrong with it."""
@@ -140,7 +148,7 @@ class _Table:
 
     def _records(self) -> Iterator[tuple[int, list[str]]]:
         """Each row, with the number of its first line."""
-        text = self.text
+        text = self.data.decode()
         if self.delimiter != " " and '" ' in text:  # spaces after a closing quote
             text = re.sub(rf'("[^"]*")(?: +(?=[{self.delimiter}\n]|\Z))?', r"\1", text)
         reader = csv.reader(io.StringIO(text), delimiter=self.delimiter, skipinitialspace=True, strict=True)

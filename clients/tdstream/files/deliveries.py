@@ -14,10 +14,10 @@ from tdstream.files.logs import EventLog, Logs, TransitionLog
 from tdstream.files.options import Progress
 from tdstream.files.rows import hashes
 from tdstream.files.spool import Spool
-from tdstream_schemas import limits
 from tdstream_schemas.batch import Batch, Keyed
 from tdstream_schemas.errors import Conflict
 from tdstream_schemas.frames import Bookmark
+from tdstream_schemas.limits import FRAME_STEPS, MESSAGE_BYTES
 
 _TRANSITIONS, _EVENTS = "log-", "events-"
 _SAME_LOG = 64  # rows in common at the start, which are taken to be no coincidence
@@ -81,7 +81,7 @@ def sized(batch: Batch) -> Iterator[Batch]:
     size = sum(len("".join(some).encode()) + 5 * len(some) for some in keys) + len(batch) * (
         8 * len(columns) + 9
     )
-    if len(batch) <= limits.FRAME_STEPS and size < 0.99 * limits.MESSAGE_BYTES:
+    if len(batch) <= FRAME_STEPS and size < 0.99 * MESSAGE_BYTES:
         yield batch
     else:
         yield from sized(batch.rows(slice(len(batch) // 2)))

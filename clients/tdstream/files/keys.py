@@ -17,7 +17,7 @@ from tdstream.files.pieces import Spelling
 from tdstream.files.rows import WHOLE, Mask
 from tdstream.files.series import distinct, mask
 from tdstream_schemas.batch import MISSING, Keyed
-from tdstream_schemas.cells import cell_key, is_plain
+from tdstream_schemas.cells import NOT_PLAIN, PLAIN, cell_key
 from tdstream_schemas.errors import BadInput
 from tdstream_schemas.keys import state_key
 
@@ -61,7 +61,7 @@ def _distinct_cells(cells: pl.Series, spelling: Spelling) -> Keys:
     place, different = distinct(cells)
     values, read = different.to_list(), _READERS[spelling]
     causes: dict[int, str] = {}
-    if spelling != "json" and cells.dtype == pl.String and all(map(is_plain, values)):
+    if spelling != "json" and cells.dtype == pl.String and _are_plain(different):
         keys, codes = values, place
     else:
         numbering: dict[str, int] = {}
@@ -79,6 +79,10 @@ def _distinct_cells(cells: pl.Series, spelling: Spelling) -> Keys:
     else:
         column = Keyed(np.maximum(codes, MISSING), keys)
     return Keys(column, codes == MISSING, codes == _REFUSED, lambda row: causes[place[row]])
+
+
+def _are_plain(cells: pl.Series) -> bool:
+    return cells.str.contains(f"^{PLAIN}$").all() and not cells.str.contains(f"^(?:{NOT_PLAIN})").any()
 
 
 @lru_cache(2**16)

@@ -21,28 +21,50 @@ def read_numbers(
     cells: pl.Series, piece: Piece, decimal: str | None, faults: Faults
 ) -> tuple[NDArray[np.float64], Mask]:
     """The column's numbers, NaN where it has none, and which cells are empty."""
-    role, empty = cells.name, mask(cells.is_null())
-    numbers = floats(cells)
-    plain = decimal == "." or (decimal is None and not piece.semicolons)
-    if cells.dtype != pl.String or (plain and (empty | ~np.isnan(numbers)).all()):
+    empty = mask(cells.is_null())
+    if cells.dtype != pl.String:
+        return floats(cells), empty
+    numbers = floats(cells) if decimal == "." or (decimal is None and not piece.semicolons) else None
+    if numbers is not None and (empty | ~np.isnan(numbers)).all():
         return numbers, empty
-    place, cells = distinct(cells.fill_null(""))
-    cells = cells.str.strip_chars().str.replace_all("−", "-", literal=True)
-    by_point, by_comma = _numbers(cells, ".", ",").take(place), _numbers(cells, ",", ".").take(place)
-    has_comma, empty = mask(cells.str.contains(",")).take(place), mask(cells == "").take(place)
-    if decimal is None:
-        telling = np.isnan(by_point) != np.isnan(by_comma)
-        unclear = ~telling & ~np.isnan(by_point) & (by_point != by_comma) & (has_comma | piece.semicolons)
-        if telling.any():
-            decimal = "," if np.isnan(by_point[telling.argmax()]) else "."
-        elif unclear.any():
-            advice = "has either a decimal mark or a thousands separator; give --decimal . or --decimal ,"
-            raise BadInput(faults.about(int(unclear.argmax()), role, advice))
-    numbers, other = (by_comma, by_point) if decimal == "," else (by_point, by_comma)
-    faults.add(
-        np.isnan(numbers) & ~np.isnan(other), role, f"doesn't use the column's decimal mark, {decimal!r}"
-    )
+    decimal = decimal or _decimal_mark(cells, piece.semicolons, faults)
+    if decimal == ",":
+        numbers = floats(cells.str.replace(",", ".", literal=True))
+        numbers = np.where(mask(cells.str.contains(".", literal=True)), np.nan, numbers)
+    else:
+        numbers = floats(cells).copy()
+    odd = np.isnan(numbers) & ~empty  # such as those with thousands separators
+    if odd.any():
+        rest, misfits = cells.filter(odd), np.zeros(len(cells), np.bool_)
+        numbers[odd], other = _readings(rest)[:: -1 if decimal == "," else 1]
+        misfits[odd], empty[odd] = (
+            np.isnan(numbers[odd]) & ~np.isnan(other),
+            mask(rest.str.strip_chars() == ""),
+        )
+        faults.add(misfits, cells.name, f"doesn't use the column's decimal mark, {decimal!r}")
     return numbers, empty
+
+
+def _decimal_mark(cells: pl.Series, semicolons: bool, faults: Faults) -> str:
+    """That of the first cell that reads in only one way."""
+    marked = np.flatnonzero(mask(cells.str.contains_any([",", "."])))
+    for rows in (marked[:100], marked):
+        by_point, by_comma = _readings(cells.gather(rows))
+        if (telling := np.isnan(by_point) != np.isnan(by_comma)).any():
+            return "," if np.isnan(by_point[telling.argmax()]) else "."
+    unclear = ~np.isnan(by_point) & (by_point != by_comma)
+    unclear &= mask(cells.gather(marked).str.contains(",")) | semicolons
+    if unclear.any():
+        advice = "has either a decimal mark or a thousands separator; give --decimal . or --decimal ,"
+        raise BadInput(faults.about(int(marked[unclear.argmax()]), cells.name, advice))
+    return "."
+
+
+def _readings(cells: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The numbers if the decimal mark is a point, and if it is a comma."""
+    place, cells = distinct(cells)
+    cells = cells.str.strip_chars().str.replace_all("−", "-", literal=True)
+    return _numbers(cells, ".", ",").take(place), _numbers(cells, ",", ".").take(place)
 
 
 def _numbers(cells: pl.Series, decimal: str, thousands: str) -> NDArray[np.float64]:
@@ -65,14 +87,18 @@ def read_flags(table: pl.DataFrame, faults: Faults) -> NDArray[np.uint8]:
     return flags
 
 
+def _among(cells: pl.Series, some: pl.Series) -> Mask:
+    if len(some) > 1:
+        return mask(cells.is_in(some.implode()))
+    return mask(cells == some.item()) if len(some) else np.zeros(len(cells), np.bool_)
+
+
 def _flag(cells: pl.Series, faults: Faults) -> NDArray[np.int8]:
     if cells.dtype == pl.String:  # a column has few spellings, so each is read once
         spellings = cells.unique().drop_nulls()
         words = spellings.str.strip_chars().str.to_lowercase()
         true, false, empty = (
-            mask(
-                cells.is_in(spellings.filter(mask(words.is_in(known)) | (floats(words) == number)).implode())
-            )
+            _among(cells, spellings.filter(mask(words.is_in(known)) | (floats(words) == number)))
             for known, number in ((_TRUE, 1), (_FALSE, 0), ([""], np.nan))
         )
     else:

@@ -4,23 +4,32 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, TextIO
+from contextlib import suppress
+from functools import lru_cache, partial, reduce
+from operator import iadd
+from typing import Any, NamedTuple, TextIO
 
 import msgspec
 import polars as pl
+from msgspec.structs import astuple
 
 from tdstream.files import pieces
-from tdstream.files.columns import map_columns
+from tdstream.files.columns import Columns, map_columns
 from tdstream.files.options import Options
 from tdstream.files.pieces import KEY_ROLES, Piece
 from tdstream_schemas.errors import BadInput
 
 _RECORDS = 50_000
+_RUN = 1000  # lines, whose objects then stay in the processor's cache
 _BETWEEN = re.compile(r"[\s,]*")
 _DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 Record = dict[str, Any]  # each field's JSON, as bytes
+
+
+class _Run(NamedTuple):
+    fields: dict[str, bytes]  # each one's JSON, a line for each record
+    problems: list[str | None]
 
 
 class Records:
@@ -33,9 +42,11 @@ class Records:
 
     def piece(self, text: str, share: float, may_be_ending: bool = False) -> Piece:
         """The next piece. With `may_be_ending`, rows with rewards and flags needn't show a next state."""
-        records, problems = _records(text.removesuffix("\n").split("\n"))
-        self._names.update(dict.fromkeys(itertools.chain.from_iterable(records)))
-        before, self._lines = self._lines, self._lines + len(records)
+        lines = text.split("\n")
+        if text.endswith("\n"):
+            lines.pop()
+        runs = [self._read(lines[start : start + _RUN]) for start in range(0, len(lines), _RUN)]
+        before, self._lines = self._lines, self._lines + len(lines)
         if not self._names:
             raise BadInput(f"{self._unit} {before + 1} is not a JSON object")
         columns = map_columns([*self._names], self._options.columns)
@@ -47,13 +58,32 @@ class Records:
             and roles & {"terminated", "done"}
         ):
             columns = map_columns([*self._names, "next_state"], self._options.columns)
-        fields = {
-            role: b"\n".join([record.get(name, b"null") for record in records])
-            for role in columns.places
-            for name in [columns.name(role)]
-        }
-        load = partial(_load, fields, problems)
+        load = partial(_load, runs, columns)
         return Piece(columns, "json", load, lambda row: f"{self._unit} {before + row + 1}", share)
+
+    def _read(self, lines: list[str]) -> _Run:
+        with suppress(
+            msgspec.DecodeError, ValueError, RecursionError
+        ):  # unless a line is odd, or has a new name
+            names = tuple(self._names)
+            values: list[Any] = reduce(iadd, map(astuple, map(_decoder(names).decode, lines)), [])
+            fields = {name: b"\n".join(values[place :: len(names)]) for place, name in enumerate(names)}
+            return _Run(fields, [None] * len(lines))
+        records, problems = _records(lines)
+        found = dict.fromkeys(itertools.chain.from_iterable(records))
+        self._names.update(found)
+        return _Run(
+            {name: b"\n".join([record.get(name, b"null") for record in records]) for name in found}, problems
+        )
+
+
+@lru_cache(1)
+def _decoder(names: tuple[str, ...]) -> Any:
+    """For records of only these names. It takes half the time of one for any."""
+    spellings = {f"field{place}": name for place, name in enumerate(names)}
+    fields = [(field, msgspec.Raw, b"null") for field in spellings]
+    record = msgspec.defstruct("Record", fields, rename=spellings, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(record)
 
 
 def _records(lines: list[str]) -> tuple[list[Record], list[str | None]]:
@@ -79,9 +109,11 @@ def _leniently(line: str) -> Record | None:
         return None
 
 
-def _load(fields: dict[str, bytes], problems: list[str | None]) -> pl.DataFrame:
-    table = {"problem": pl.Series(problems, dtype=pl.String)}
-    for role, lines in fields.items():
+def _load(runs: list[_Run], columns: Columns) -> pl.DataFrame:
+    table = {"problem": pl.Series(reduce(iadd, (run.problems for run in runs), []), dtype=pl.String)}
+    for role in columns.places:
+        name = columns.name(role)
+        lines = b"\n".join(run.fields.get(name) or b"\n".join([b"null"] * len(run.problems)) for run in runs)
         cells = pl.Series([lines]).cast(pl.String).str.split("\n").item().replace("null", None)
         if role not in KEY_ROLES and (quoted := cells.str.starts_with('"')).any():
             cells = cells.str.json_path_match("$").zip_with(quoted, cells)

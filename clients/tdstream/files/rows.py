@@ -14,6 +14,7 @@ from tdstream_schemas.batch import MISSING, TERMINATED, Batch, Keyed
 Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_DIGITS_LINE = re.compile(r"\n[-0-9]+\n")
 _ABSENT = np.uint64(0x5BD1E9955BD1E995)
 
 
@@ -48,7 +49,10 @@ def hashes(column: Keyed | None) -> Hashes | None:
     if column.keys is None:
         return column.codes.astype(np.int64, copy=False).view(np.uint64)
     of_keys = np.append(np.fromiter(map(xxh3_64_intdigest, map(str.encode, column.keys)), np.uint64), _ABSENT)
-    for place in itertools.compress(itertools.count(), map(WHOLE.fullmatch, column.keys)):
+    some_whole = _DIGITS_LINE.search("\n".join(["", *column.keys, ""]))  # far quicker than a look at each
+    for place in itertools.compress(
+        itertools.count(), map(WHOLE.fullmatch, column.keys) if some_whole else ()
+    ):
         if -(2**63) <= (number := int(column.keys[place])) < 2**63:
             of_keys[place] = number % 2**64
     return of_keys.take(column.codes)

@@ -28,6 +28,26 @@ _TYPES = {
 }
 
 
+def _sortable(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
+    """Bits that are in the numbers' order, in their place."""
+    numbers += 0.0  # -0.0 ties with 0.0
+    bits = numbers.view(np.int64)
+    bits ^= (bits >> 63) | np.int64(-(2**63))
+    return bits.view(np.uint64)
+
+
+def _order(keys: NDArray[np.uint64]) -> NDArray[np.uint32]:
+    """A stable argsort. Sorting each half of a key with its place attached takes a third of NumPy's time."""
+    order = places = np.arange(len(keys), dtype=np.uint32)
+    if (keys[1:] < keys[:-1]).any():
+        for half in keys.astype("<u8", copy=False).view("<u4").reshape(-1, 2).T:
+            packed = np.empty((len(keys), 2), "<u4")
+            packed[:, 0], packed[:, 1] = places, half if order is places else half[order]
+            packed.view("<u8").reshape(-1).sort()
+            order = packed[:, 0].copy() if order is places else order[packed[:, 0]]
+    return order
+
+
 class Sessions:
     """The events of all the files of one log. A session is known by a 64-bit hash of its label.
 
@@ -101,14 +121,16 @@ class Sessions:
     def _by_time(self) -> NDArray[np.uint32]:
         if self._rows >= 2**32:
             raise BadInput("has more than 4 billion events; split it by session")
-        time, fine = self._settled_times(), self._column("fine")
-        order = np.lexsort((fine, time)) if fine.any() else np.argsort(time, kind="stable")
-        return order.astype(np.uint32)
+        time, fine = _sortable(self._settled_times()), self._column("fine")
+        if not fine.any():
+            return _order(time)
+        by_fine = _order(_sortable(fine.astype(np.float64)))
+        return by_fine[_order(time[by_fine])]
 
     def _by_session(self, by_time: NDArray[np.uint32]) -> tuple[NDArray[np.uint32], Mask]:
         """The rows in their final order, and which of them is its session's last."""
         sessions = self._column("session")[by_time]
-        ranks = np.argsort(sessions).astype(np.uint32)  # in time, grouped by session
+        ranks = _order(sessions)  # in time, grouped by session
         sessions = sessions[ranks]
         starts = np.flatnonzero(np.append(True, sessions[1:] != sessions[:-1]))
         del sessions

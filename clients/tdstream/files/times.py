@@ -12,6 +12,7 @@ from tdstream.files.faults import Faults, cause
 from tdstream.files.numbers import read_numbers
 from tdstream.files.options import Options
 from tdstream.files.pieces import Piece
+from tdstream.files.rows import Mask
 from tdstream.files.series import distinct, floats, mask
 from tdstream_schemas.errors import BadInput
 
@@ -32,17 +33,12 @@ class Form(enum.IntEnum):
 Floats = NDArray[np.float64]
 
 _YEAR_1000 = -354_285 * DAY
-# In the order in which they are quickest to read.
-_ISO = [
-    f"%Y-%m-%d{between}%H:%M:%S{fraction}{zone}"
-    for fraction in ("", "%.3f", "%.6f", "%.f")
-    for zone in ("", "Z", "%#z")
-    for between in " T"
-]
-_PARTS = r"""(?x) ^(?<date>.*?) (?: (?:^|[\s,]+|T)
-    (?<hour>[01]?[0-9]|2[0-4]) : (?<minute>[0-5]?[0-9]) (?: : (?<second>[0-6]?[0-9](?:[.,][0-9]+)?) )?
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<between>[ T])\d\d:\d\d:\d\d(\.\d+)?(?P<zone>|[-+Z ].*)")
+# A time is cut after its first colon. Each half has few spellings, and each of those is read once.
+_TO_HOUR = r"^(?<date>[^:]*?)(?:(?:^|[\s,]+|T)(?<hour>[01]?[0-9]|2[0-4]):|\s*)$"
+_FROM_MINUTE = r"""(?x) ^(?<minute>[0-5]?[0-9]) (?: : (?<second>[0-6]?[0-9](?:[.,][0-9]+)?) )?
     \s* (?<half>[AaPp][Mm])?
-    \s* (?: Z | UTC | (?<sign>[-+]) (?<hours>[01][0-9]) :? (?<minutes>[0-5][0-9])? )? )?$"""
+    \s* (?: Z | UTC | (?<sign>[-+]) (?<hours>[01][0-9]) :? (?<minutes>[0-5][0-9])? )? \s*$"""
 _NAMED = [
     "%d.%m.%y",
     "%d.%m.%Y",
@@ -128,37 +124,50 @@ def _formatted(cells: pl.Series, form: str) -> Floats:
 
 
 def _iso_times(cells: pl.Series) -> Floats:
-    """The times that are in an ISO 8601 form of the first rows'."""
-    sample = cells.head(100)
-    forms: list[str] = []
-    for form in _ISO:
-        if len(sample) and (read := ~np.isnan(_parsed(sample, form))).any():
-            sample, forms = sample.filter(~read), [*forms, form]
-    return _by_any(cells, forms)
+    """The times that are in ISO 8601's form, with the first row's zone. It is the commonest case by far."""
+    first = _ISO.fullmatch(cells.item(0) or "") if len(cells) else None
+    past, by_halves, _ = _past_the_hour(pl.Series([f"00{first['zone']}" if first else ""]))
+    if first is None or by_halves[0]:
+        return np.full(len(cells), np.nan)
+    # The parser is six times quicker without the fraction and the zone.
+    whole = _parsed(cells.str.head(19), f"%Y-%m-%d{first['between']}%H:%M:%S")
+    rest = cells.str.slice(19)
+    fraction = rest.str.strip_suffix(first["zone"])
+    seconds = np.where(mask(fraction.str.starts_with(".")), floats(fraction), np.nan)
+    seconds[mask(fraction == "")] = 0
+    fits = mask(rest.str.ends_with(first["zone"])) & (whole >= _YEAR_1000) & (seconds < 1)
+    return np.where(fits, whole + np.round((past[0] + seconds) * 1e6), np.nan)
 
 
 def _any_times(cells: pl.Series) -> tuple[Floats, Floats, NDArray[Any]]:
-    parts = cells.str.strip_chars().str.extract_groups(_PARTS).struct.unnest()
-    hour, minute, second, hours, minutes = (
-        floats(parts[name].str.replace(",", ".").fill_null("0"))
-        for name in ("hour", "minute", "second", "hours", "minutes")
-    )
-    half = parts["half"].str.to_lowercase()
-    by_halves = np.where(hour <= 12, hour % 12 + 12 * mask(half == "pm"), np.nan)
-    hour = np.where(mask(half.is_null()), hour, by_halves)
-    offset = (60 * hours + minutes) * np.where(mask(parts["sign"] == "-"), -1, 1)
-    clock = (60 * hour + minute - offset) * 60e6 + np.round(second * 1e6)
+    head, tail = cells.str.splitn(":", 2).struct.unnest()
+    head_at, heads = distinct((head + ":").zip_with(tail.is_not_null(), head).fill_null(""))
+    date, hours = heads.str.strip_chars().str.extract_groups(_TO_HOUR).struct.unnest()
+    day, swap, form = _dates(date)
+    day[(form == Form.CLOCK) & mask(hours.is_null())] = np.nan
 
-    place, dates = distinct(parts["date"].fill_null(""))
-    day, swap, form = (column.take(place) for column in _dates(dates))
-    return np.where((form == Form.CLOCK) & mask(parts["hour"].is_null()), np.nan, day + clock), swap, form
+    tail_at, tails = distinct(tail.fill_null("00"))
+    seconds, by_halves, afternoon = (column.take(tail_at) for column in _past_the_hour(tails))
+    hour = floats(hours.fill_null("0")).take(head_at)
+    hour = np.where(by_halves, np.where(hour <= 12, hour % 12 + 12 * afternoon, np.nan), hour)
+    return day.take(head_at) + np.round((3600 * hour + seconds) * 1e6), swap.take(head_at), form.take(head_at)
+
+
+def _past_the_hour(tails: pl.Series) -> tuple[Floats, Mask, Mask]:
+    """The seconds, less the zone's offset; whether there is an AM or a PM; and whether it is a PM."""
+    parts = tails.str.extract_groups(_FROM_MINUTE).struct.unnest()
+    second = floats(parts["second"].fill_null("0").str.replace(",", ".", literal=True))
+    offset = 60 * floats(parts["hours"].fill_null("0")) + floats(parts["minutes"].fill_null("0"))
+    minute = floats(parts["minute"]) - np.where(mask(parts["sign"] == "-"), -offset, offset)
+    half = parts["half"]
+    return 60 * minute + second, mask(half.is_not_null()), mask(half.str.to_lowercase() == "pm")
 
 
 def _dates(dates: pl.Series) -> tuple[Floats, Floats, NDArray[Any]]:
     # 26-03-01 may as well have its year first.
     between = "[-/.]" if _years_may_come_first(dates) else "-"
     short = dates.str.contains(rf"^\d\d{between}\d\d{between}\d\d$")
-    spaced = dates.set(short, None).str.replace_all(r"[-/,\s]+", " ")
+    spaced = dates.set(short.fill_null(False), None).str.replace_all(r"[-/,\s]+", " ")
     named, day_first, month_first = (_by_any(spaced, forms) for forms in (_NAMED, _DAY_FIRST, _MONTH_FIRST))
     by_day, by_month = ~np.isnan(day_first), ~np.isnan(month_first)
     cases = [~np.isnan(named), by_day & by_month, by_day, by_month, mask(dates == "")]

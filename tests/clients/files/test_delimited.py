@@ -106,7 +106,7 @@ def test_another_encoding_is_named_and_can_be_given(save):
         ("", "is empty"),
         (HEADER, "has no rows"),
         (b"PK\x03\x04rest", "xlsx"),
-        (gzip.compress(TEXT.encode())[:-12], "can't be read"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-12], "can't be read"),
         (b"PAR1 and no more", "can't be read"),
     ],
 )

@@ -120,7 +120,7 @@ def test_an_interrupted_feed_resumes(feed, client, name, monkeypatch, file, opti
         if fails:
             raise Unavailable("no reply")
 
-    monkeypatch.setattr(deliveries, "_ROWS", 1)
+    monkeypatch.setattr(deliveries, "FRAME_STEPS", 1)
     monkeypatch.setattr(Client, "post_batch", failing)
     with pytest.raises(Unavailable, match="The same command goes on"):
         feed(file, gamma=1, **options)

@@ -37,6 +37,14 @@ def test_a_field_that_first_appears_late_counts(save, small_pieces):
     assert steps(save(LINES + late)) == [*CLEAN, ("1", 0, "2", "truncated")]
 
 
+def test_thousands_of_lines_read_alike_whether_or_not_their_neighbours_are_odd(save):
+    odd = '{"state": 1, "reward": 0, "next_state": 2, "truncated": true, "a\\"b": NaN}\n\n'
+    path = save(LINES * 600 + odd + LINES * 600)
+    assert steps(path) == [*CLEAN * 600, ("1", 0, "2", "truncated"), *CLEAN * 600]
+    with pytest.raises(BadInput, match="line 2401, column 'reward': is missing"):
+        read(save(LINES * 600 + '{"state": 1, "terminated": true}'))
+
+
 def test_strings_stay_strings_and_values_become_keys(save):
     states = ["(1, 0)", " 2.0", [1.0, False], {"y": 1, "x": "é"}, 2**70, 0.1]
     path = save("".join(json.dumps({"s": state, "r": 0, "done": 1}) + "\n" for state in states))

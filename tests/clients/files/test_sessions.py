@@ -1,3 +1,4 @@
+import random
 from datetime import datetime
 
 import pytest
@@ -18,6 +19,19 @@ def one_session(*times):
 def test_events_in_any_row_order_come_out_by_session_and_time(save, small_pieces):
     header, *rows = (INPUTS / "clicks.csv").read_text().splitlines()
     assert sessions(INPUTS / "clicks.csv") == sessions(save("\n".join([header, *rows[::-1]]))) == CLICKS
+
+
+@pytest.mark.parametrize("scale", [1, 0.001, 1e9])
+def test_a_shuffled_log_comes_out_as_a_stable_sort_gives_it(save, scale):
+    rng = random.Random(0)
+    rows = [(f"u{rng.randrange(40)}", rng.randrange(-30, 30) * scale, f"e{n}") for n in range(2000)]
+    expected = {}
+    for session, _, event in sorted(rows, key=lambda row: row[1]):
+        expected.setdefault(session, []).append(event)
+    path = save(
+        "session,time,event\n" + "".join(f"{session},{time},{event}\n" for session, time, event in rows)
+    )
+    assert sessions(path) == list(map(" ".join, expected.values()))
 
 
 def test_ties_and_logs_without_times_keep_file_order(save):
@@ -51,6 +65,9 @@ def test_dates_are_ordered_however_they_are_spelled(save, form):
         ("2026-10-25T02:30:00+02:00", "2026-10-25 02:10:00 +0100", "2026-10-25 01:20:00 UTC"),
         ("31/01/2026 09:00 +0530", "31/01/2026 04:00Z", "30/01/2026 23:30 -05:00"),
         ("2026-03-01T09:00:00.09", "2026-03-01T09:00:00.100", "2026-03-01T09:00:00.100001"),
+        ("2026-03-01 09:00:00", "2026-03-01 11:00:00.5+01:00", "2026-03-01 12:00:00+01:00"),
+        ("2026-03-01 11:00:00 AM", "2026-03-01 12:00:00 PM", "2026-03-01 01:00:00 PM"),
+        ("2026-03-01 10:00:00+01:00", "2026-03-01 09:30:00", "2026-03-01 11:00:00+01:00"),
         ("12:05 AM", "11:00 AM", "12:00 PM"),
         ("9", "10", "100"),
         ("46082,4", "46082,45", "46083"),
