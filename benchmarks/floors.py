@@ -1,6 +1,6 @@
-"""What the same senders reach with nearly none of tdstream's work to wait for: the limits on its rows.
+"""What the same senders reach with little or none of tdstream's work to wait for: the limits on its rows.
 
-As a program, it is the MQTT floor's receiver: python -m benchmarks.floors BROKER FILE STEPS
+As a program, it is the bare MQTT receiver: python -m benchmarks.floors BROKER FILE STEPS
 """
 
 import os
@@ -14,6 +14,20 @@ from tdstream.brokers import parse_brokers
 from tdstream.link import Link
 
 TOPIC = "floor/transitions"
+JOURNAL_BYTES = 14  # a step, as in tdstream's
+
+app = FastAPI()
+
+
+@app.get("/")
+async def nothing():
+    return {}
+
+
+@app.post("/v1/streams/{stream}/transitions")
+async def discard(request: Request):
+    await request.body()
+    return {}
 
 
 class Step(msgspec.Struct, gc=False):
@@ -24,35 +38,17 @@ class Step(msgspec.Struct, gc=False):
     terminated: bool
 
 
-parse = msgspec.json.Decoder(list[Step]).decode
-app = FastAPI()
-
-
-@app.get("/")
-async def nothing():
-    return {}
-
-
-@app.post("/v1/streams/floor/transitions")
-async def discard(request: Request):
-    await request.body()
-    return {}
-
-
 def receive(broker, path, steps):
-    """Parse each array, append it to a file, and acknowledge after an fsync."""
-    arrived, done, count = [], threading.Event(), 0
+    """Parse each array, append as many bytes as a journal would, and acknowledge after an fsync."""
+    parse, arrived, done = msgspec.json.Decoder(list[Step]).decode, [], threading.Event()
 
     def commit():
-        nonlocal count
-        for _, message in arrived:
-            count += len(parse(message.payload))
-            file.write(b"x" * 14000)
-        os.fdatasync(file.fileno())
+        file.write(bytes(JOURNAL_BYTES * sum(len(parse(message.payload)) for _, message in arrived)))
+        os.fsync(file.fileno())
         for connection, message in arrived:
             connection.ack(message.mid, message.qos)
         arrived.clear()
-        if count >= steps:
+        if file.tell() >= JOURNAL_BYTES * steps:
             done.set()
 
     with open(path, "wb", buffering=0) as file:

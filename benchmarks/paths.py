@@ -14,9 +14,10 @@ import numpy as np
 from benchmarks.peers import publish_lines, timings
 from benchmarks.workloads import EPISODE, Workload
 from tdstream import Client, Producer
+from tdstream.sender import BATCH_ROWS
+from tdstream_schemas.packing import as_array
 
 BATCH = 100_000
-ARRAY = 1000
 _numbers = itertools.count()
 
 
@@ -69,26 +70,46 @@ def send_rate(service, work):
     return _rate(service, work, send)
 
 
-def _arrays(work):
-    return [work.objects[start : start + ARRAY] for start in range(0, work.steps, ARRAY)]
+def bare_loop_rate(service, work):
+    """The least that a call a step can cost: no check, only a list that goes to `send_batch` when full."""
+    rows, fields = work.rows, []
+
+    def keep(*step):
+        fields.extend(step)
+
+    def send(_, stream):
+        with Producer(stream, service.broker_url) as producer:
+            for start in range(0, work.steps, BATCH_ROWS):
+                for state, action, reward, next_state, terminated in rows[start : start + BATCH_ROWS]:
+                    keep(state, action, reward, next_state, terminated)
+                producer.send_batch(*(as_array(fields[place::5], code) for place, code in enumerate("qqdq?")))
+                fields.clear()
+
+    return _rate(service, work, send)
 
 
 def mqtt_json_rate(service, broker, work, arrays=False):
-    bodies = _arrays(work) if arrays else work.objects
+    bodies = work.arrays if arrays else work.objects
     return _rate(
         service, work, lambda _, stream: publish_lines(broker, f"tdstream/{stream}/transitions", bodies)
     )
 
 
-def http_json_rate(service, work, senders=1):
+def _post_arrays(client, stream, arrays, senders):
     """Each sender waits for one reply before its next post. An array is a whole episode, so order is free."""
-    bodies = _arrays(work)
+    with ThreadPoolExecutor(senders) as pool:
+        list(pool.map(partial(client.post, stream), arrays))
 
-    def send(client, stream):
-        with ThreadPoolExecutor(senders) as pool:
-            list(pool.map(partial(client.post, stream), bodies))
 
-    return _rate(service, work, send)
+def http_json_rate(service, work, senders=1):
+    return _rate(service, work, partial(_post_arrays, arrays=work.arrays, senders=senders))
+
+
+def discarded_json_rate(empty, work, senders=1):
+    with Client(empty.url) as client:
+        arrays, began = work.arrays, time.perf_counter()
+        _post_arrays(client, "floor", arrays, senders)
+        return work.steps / (time.perf_counter() - began)
 
 
 def simulate_rate(service, steps):
@@ -170,3 +191,9 @@ def value_seconds(service, times, load=None):
             return np.array(
                 timings(lambda n: client.value(stream, n), times, pause=0.002 * (load is not None))
             )
+
+
+def loaded_empty_seconds(service, empty, times):
+    """The empty route, in a process of its own, while the service takes in all it can."""
+    with new_stream(service) as (_, stream), loaded(service, stream, 0):
+        return np.array(empty.seconds(times, pause=0.002))

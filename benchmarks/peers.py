@@ -9,8 +9,8 @@ import httpx
 import msgspec
 import redis
 import sqlite_utils
-from fastapi import FastAPI
 
+from benchmarks import floors
 from benchmarks.obvious import TOPIC
 from benchmarks.workloads import ALPHA, GAMMA
 from tests.programs import Process, free_port, listening, program
@@ -28,13 +28,6 @@ for _, step in ipairs(steps) do
 end
 for state, v in pairs(values) do redis.call('HSET', KEYS[1], state, string.format('%.17g', v)) end
 """
-
-empty_app = FastAPI()
-
-
-@empty_app.get("/")
-async def nothing():
-    return {}
 
 
 def publish_lines(broker, topic, bodies):
@@ -55,16 +48,28 @@ def publish_lines(broker, topic, bodies):
             publisher.stdin.write(msgspec.json.encode(body) + b"\n")
 
 
-def obvious_rate(broker, folder, work):
-    path = folder / f"obvious-{time.monotonic_ns()}.db"
-    command = [sys.executable, "-m", "benchmarks.obvious", str(broker.port), str(path), str(work.steps)]
-    objects = work.objects
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+def _seconds_to_receive(module, arguments, broker, topic, bodies):
+    """From the first body until the program, which says "ready" and then "done", has taken in the last."""
+    with subprocess.Popen(
+        [sys.executable, "-m", module, *map(str, arguments)], stdout=subprocess.PIPE, text=True
+    ) as server:
         assert server.stdout.readline() == "ready\n"
         began = time.perf_counter()
-        publish_lines(broker, TOPIC, objects)
+        publish_lines(broker, topic, bodies)
         assert server.stdout.readline() == "done\n"
-        took = time.perf_counter() - began
+        return time.perf_counter() - began
+
+
+def parse_only_rate(broker, folder, work):
+    arguments = (broker.url, folder / "floor.bin", work.steps)
+    return work.steps / _seconds_to_receive("benchmarks.floors", arguments, broker, floors.TOPIC, work.arrays)
+
+
+def obvious_rate(broker, folder, work):
+    path = folder / f"obvious-{time.monotonic_ns()}.db"
+    took = _seconds_to_receive(
+        "benchmarks.obvious", (broker.port, path, work.steps), broker, TOPIC, work.objects
+    )
     work.check_td0({row["state"]: row["value"] for row in sqlite_utils.Database(path)["state_values"].rows})
     return work.steps / took
 
@@ -115,14 +120,13 @@ class Redis(_Listener):
 class EmptyRoute(_Listener):
     def __init__(self, folder):
         self.port = free_port()
-        command = [sys.executable, "-m", "uvicorn", "benchmarks.peers:empty_app", "--no-access-log"]
+        command = [sys.executable, "-m", "uvicorn", "benchmarks.floors:app", "--no-access-log"]
+        self.url = f"http://127.0.0.1:{self.port}"
         super().__init__([*command, "--port", self.port], folder / "empty.log")
 
-    def seconds(self, times):
+    def seconds(self, times, pause=0.0):
         with httpx.Client(verify=False, trust_env=False) as http:
-            return statistics.median(
-                timings(lambda _: http.get(f"http://127.0.0.1:{self.port}/").json(), times)
-            )
+            return timings(lambda _: http.get(f"{self.url}/").json(), times, pause)
 
 
 def timings(call, times, pause=0.0):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import footprint, paths
-from benchmarks.peers import EmptyRoute, Redis, obvious_rate
+from benchmarks.peers import EmptyRoute, Redis, obvious_rate, parse_only_rate
 from benchmarks.workloads import Workload
 from tests.programs import Mosquitto, Service
 
@@ -34,6 +34,14 @@ DELAYS = [
     ("`Client.value`, idle, median", "an empty FastAPI route", 1.5),
     ("`Client.value`, full load, p99", "an empty FastAPI route", 20),
 ]
+# (a limit, what it is held against): no row that does more can reach a higher ratio
+LIMITS = [
+    ("a loop that only keeps its arguments, then `send_batch`", "Redis, batches of 50,000"),
+    ("JSON arrays over MQTT, only parsed and synced", "Redis, batches of 1,000"),
+    ("JSON arrays over HTTP, thrown away unread", "Redis, batches of 1,000"),
+    ("JSON arrays over HTTP, thrown away unread, four senders", "Redis, batches of 1,000"),
+]
+LOADED_EMPTY = "the empty route beside a full load, p99"
 
 
 def measure(folder, broker, service, rounds):
@@ -68,9 +76,14 @@ def measure(folder, broker, service, rounds):
                 "`send` until visible, half load, p99": np.quantile(
                     paths.visible_seconds(service, 300, full / 2), 0.99
                 ),
-                "an empty FastAPI route": empty.seconds(1000),
+                "an empty FastAPI route": np.median(empty.seconds(1000)),
                 "`Client.value`, idle, median": np.median(paths.value_seconds(service, 1000)),
                 "`Client.value`, full load, p99": np.quantile(paths.value_seconds(service, 300, 0), 0.99),
+                LOADED_EMPTY: np.quantile(paths.loaded_empty_seconds(service, empty, 300), 0.99),
+                LIMITS[0][0]: paths.bare_loop_rate(service, middle),
+                LIMITS[1][0]: parse_only_rate(broker, folder, middle),
+                LIMITS[2][0]: paths.discarded_json_rate(empty, middle),
+                LIMITS[3][0]: paths.discarded_json_rate(empty, middle, senders=4),
             }
             for name, result in results.items():
                 found[name].append(result)
@@ -88,11 +101,14 @@ def _row(work, against, ours, theirs, target, is_delay=False):
     def times(number):
         return f"{float(f'{number:.3g}'):g}"
 
-    met = ratio <= target if is_delay else ratio >= target
+    verdict = "a limit"
+    if target is not None:
+        met = ratio <= target if is_delay else ratio >= target
+        verdict = f"{'≤' if is_delay else '≥'} {target:.3g}×{'' if met else ', **short**'}"
     print(
         f"| {work} | {shown(ours)} | {against} | {shown(theirs)} "
         f"| {times(ratio)}× ({times(min(ratios))}–{times(max(ratios))}) "
-        f"| {'≤' if is_delay else '≥'} {target:.3g}×{'' if met else ', **short**'} |"
+        f"| {verdict} |"
     )
 
 
@@ -110,6 +126,8 @@ def main():
                 for row in RATES + DELAYS:
                     work, against, target = row
                     _row(work, against, found[work], found[against], target, is_delay=row in DELAYS)
+                for work, against in [*LIMITS, (LOADED_EMPTY, "an empty FastAPI route")]:
+                    _row(work, against, found[work], found[against], None, is_delay=work == LOADED_EMPTY)
             if options.only in (None, "kernels"):
                 from benchmarks import kernels  # JAX's threads must not run beside the rows above
 

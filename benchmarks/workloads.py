@@ -9,6 +9,7 @@ from tdstream.tasks import make_task
 GAMMA = 0.99
 ALPHA = 0.1  # of the peers' TD(0)
 EPISODE = 1000
+ARRAY = 1000
 
 
 class Workload:
@@ -45,6 +46,10 @@ class Workload:
     def objects(self):
         names = ("state", "action", "reward", "next_state", "terminated")
         return [dict(zip(names, row, strict=True)) for row in self.rows]
+
+    @cached_property
+    def arrays(self):
+        return [self.objects[start : start + ARRAY] for start in range(0, self.steps, ARRAY)]
 
     @cached_property
     def _first_visit_means(self):

@@ -103,11 +103,15 @@ class Sessions:
     def _column(self, name: str) -> NDArray[Any]:
         return np.fromfile(self._scratch / name, _TYPES[name])
 
+    def _ordered(self, name: str, order: NDArray[np.uint32]) -> NDArray[Any]:
+        column = self._column(name)
+        return column if (column == column[:1]).all() else column[order]  # many logs lack actions or rewards
+
     def batches(self, open_ends: bool) -> Iterator[Batch]:
         """The events in order, every session ending in a flag."""
         order, last = self._by_session(self._by_time())
         state, action, reward, flags = (
-            self._column(name)[order] for name in ("state", "action", "reward", "flags")
+            self._ordered(name, order) for name in ("state", "action", "reward", "flags")
         )
         last &= flags == 0
         flags[np.append(state[1:] == MISSING, False) & (flags == 0)] = TRUNCATED
