@@ -22,9 +22,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _INBOX_BYTES = 64 * 2**20
-_COMMIT_BYTES = 2**20
+_COMMIT_BYTES = 3 * 2**19
 # A query waits until the latest commit is learned. Smaller ones halve that wait, and cost a tenth of the rate.
-_PROMPT_COMMIT_BYTES = 2**17
+_PROMPT_COMMIT_BYTES = 2**19
 _SMALL_BYTES = 2**14
 _RETRY = 1.0
 _HOUR = 3600.0
@@ -169,9 +169,11 @@ class Intake:
 
     def _next_group(self) -> list[Delivery]:
         group, size = [], 0
-        enough = _PROMPT_COMMIT_BYTES if self._learning.is_in_demand() else _COMMIT_BYTES
+        most = (
+            0 if self._suspects else _PROMPT_COMMIT_BYTES if self._learning.is_in_demand() else _COMMIT_BYTES
+        )
         with self._changed:
-            while self._inbox and (self.trouble or size < (1 if self._suspects else enough)):
+            while self._inbox and (self.trouble or not group or size + self._inbox[0].size <= most):
                 group.append(self._inbox.popleft())
                 size += group[-1].size
             self._inbox_bytes -= size
