@@ -9,13 +9,8 @@ from typing import Any
 
 from tdstream_schemas.errors import Conflict, NotFound, Unavailable
 from tdstream_service.catalog import SERVICE_ID
-from tdstream_service.storage.database import (
-    Damaged,
-    check_format,
-    connect,
-    reporting,
-    sync_folder,
-)
+from tdstream_service.storage.database import Damaged, check_format, connect, reporting
+from tdstream_service.storage.folders import building, sync_folder
 from tdstream_service.storage.journal import Journal
 from tdstream_service.stream import JOURNAL, VALUES
 
@@ -35,20 +30,14 @@ def back_up(data: Path, target: Path, names: list[str] | None = None) -> dict[st
         raise Conflict(f"{target} exists already; name a new folder")
     partial = target.with_name(f"{target.name}.partial")
     try:
-        partial.mkdir(parents=True)
+        with building(target, partial):
+            outcomes = {
+                name: _copy_stream(data / name, partial / name) for name in dict.fromkeys(names or found)
+            }
+            if not names and (data / SERVICE_ID).exists():  # a broker keeps the service's queue under its id
+                shutil.copyfile(data / SERVICE_ID, partial / SERVICE_ID)
     except OSError as error:
-        raise Unavailable(f"can't create {partial}: {error.strerror}") from None
-    try:
-        outcomes = {name: _copy_stream(data / name, partial / name) for name in dict.fromkeys(names or found)}
-        if not names and (data / SERVICE_ID).exists():  # a broker keeps the service's queue under its id
-            shutil.copyfile(data / SERVICE_ID, partial / SERVICE_ID)
-        sync_folder(partial)
-        partial.rename(target)
-        sync_folder(target.parent)
-    except OSError as error:
-        raise Unavailable(f"can't write to {target}: {error.strerror}") from None
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+        raise Unavailable(f"can't write to {error.filename or target}: {error.strerror}") from None
     return outcomes
 
 

@@ -15,7 +15,8 @@ from typing import TypeVar
 from tdstream_schemas import limits
 from tdstream_schemas.errors import BadInput, Conflict, NotFound, Unavailable
 from tdstream_schemas.topics import stream_name
-from tdstream_service.storage.database import Damaged, TooNew, sync_folder
+from tdstream_service.storage.database import Damaged, TooNew
+from tdstream_service.storage.folders import building, sync_folder
 from tdstream_service.storage.journal import Journal
 from tdstream_service.stream import JOURNAL, Stream
 
@@ -114,14 +115,10 @@ class Catalog:
                 f"stream: {folder} exists but has no {JOURNAL}; restore that, or move the folder away"
             )
         try:
-            scratch.mkdir()
-            Journal.new(scratch / JOURNAL)
-            scratch.replace(folder)
-            sync_folder(self.data)
+            with building(folder, scratch):
+                Journal.new(scratch / JOURNAL)
         except OSError as error:
             raise Unavailable(f"can't create {folder}: {error.strerror}") from None
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
 
     def delete(self, name: str) -> None:
         name = stream_name(name)

@@ -1,6 +1,5 @@
 """What a stream's two SQLite files share: their format version, durable transactions and a bounded WAL."""
 
-import os
 import sqlite3
 import zlib
 from collections.abc import Iterator
@@ -30,16 +29,6 @@ class TooNew(Unavailable):
 def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     uri = f"{path.absolute().as_uri()}?mode={mode}"
     return sqlite3.connect(uri, timeout=BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False)
-
-
-def sync_folder(folder: Path) -> None:
-    """Make a rename in `folder` durable."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 @contextmanager
