@@ -67,7 +67,8 @@ def estimates(follower: LearnerFollower, states: Ids) -> Estimates:
 
 def one_value(stream: "Stream", state: str, learner: str | None) -> Json:
     """One learner's value of one state."""
-    stream.intake.finish_the_few()
+    if stream.has_news(state):
+        stream.intake.await_news()
     follower, position = learner_named(stream.crew.roster, learner), stream.head
     follower = learner_named(stream.catch_up([follower], position, PATIENCE, thorough=False), learner)
     return read_value(stream, follower, state, position)

@@ -106,10 +106,13 @@ class Stream:
             position - detector.start >= detector.fold.next_test or self._must_move()
         )
 
-    def is_current(self, follower: Follower[Any]) -> bool:
-        """Whether a query of `follower` has nothing to wait for."""
+    def has_news(self, state: str) -> bool:
+        return self.intake.has_news(for_new_state=state not in self.states.ids)
+
+    def is_current(self, follower: Follower[Any], state: str) -> bool:
+        """Whether a query of `follower` about `state` has nothing to wait for."""
         caught_up = follower.answered >= self.head and follower.settled
-        return caught_up and not self.intake.nearly_done and not self._may_move(self.head)
+        return caught_up and not self.has_news(state) and not self._may_move(self.head)
 
     def catch_up(
         self, followers: Sequence[Follower[Any]], position: int, patience: float | None, thorough: bool

@@ -12,7 +12,7 @@ from paho.mqtt.client import MQTTMessage
 from tdstream.brokers import Broker
 from tdstream.link import Connection, Link
 from tdstream_schemas.errors import TdstreamError, Unavailable
-from tdstream_schemas.messages import Query, parse_json
+from tdstream_schemas.messages import Query, Receipt, parse_json
 from tdstream_schemas.topics import Topic, is_id
 from tdstream_service.api.replies import WAITERS, parsed
 from tdstream_service.catalog import Catalog, is_glob
@@ -34,6 +34,11 @@ class _Origin(NamedTuple):
     connection: Connection
     mid: int
     qos: int
+
+
+def _is_implied(receipt: Receipt, later: Receipt) -> bool:
+    """Whether a later receipt of the same commit says all that this one does."""
+    return receipt["seq"] < later["seq"] and not receipt["refused"] and "notice" not in receipt
 
 
 class Gateway:
@@ -133,10 +138,14 @@ class Gateway:
 
     def _answer(self, deliveries: list[Delivery]) -> None:
         replies: list[tuple[Topic, Any]] = []
+        latest = {each.origin.topic: each.receipt for each in deliveries if each.receipt}
         for delivery in deliveries:
             (stream, _, sender), connection, mid, qos = cast(_Origin, delivery.origin)
             if delivery.receipt is not None:
-                replies.append((Topic(stream, "receipts", delivery.producer), delivery.receipt))
+                if delivery.channel != "frames" or not _is_implied(
+                    delivery.receipt, latest[delivery.origin.topic]
+                ):
+                    replies.append((Topic(stream, "receipts", delivery.producer), delivery.receipt))
             elif delivery.error is not None:
                 sender = sender if sender is not None and is_id(sender) else None
                 if delivery.channel == "frames" and sender:

@@ -97,7 +97,7 @@ def _add_queries(app: FastAPI, catalog: Catalog, schemas: _Schemas) -> None:
         if state is None:
             raise BadInput("state: is missing")
         follower = learner_named(found.crew.roster, learner)
-        if found.is_current(follower) and not follower.busy:
+        if found.is_current(follower, state) and not follower.busy:
             return reply(read_value(found, follower, state, found.head))
         return await threaded(one_value, found, state, learner)
 

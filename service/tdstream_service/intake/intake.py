@@ -64,7 +64,7 @@ class Intake:
         self._inbox_bytes = 0
         self._calls: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._closing = False
-        self._offered = self._answered = 0  # bytes, ever
+        self._offered = self._answered = self._latest_small = 0  # bytes, ever
         self._suspects = 0  # deliveries to take one at a time, because together they met a bug
         self._next_chores = 0.0
         # Not at once: after a long stop, the broker may still hold resends from these producers.
@@ -79,23 +79,27 @@ class Intake:
                 return False
             self._refuse_if_closing()
             self._inbox += deliveries
-            size = sum(delivery.size for delivery in deliveries)
-            self._inbox_bytes += size
-            self._offered += size
+            for delivery in deliveries:
+                self._inbox_bytes += delivery.size
+                self._offered += delivery.size
+                if delivery.size <= _SMALL_BYTES:
+                    self._latest_small = self._offered
             self._changed.notify_all()
             return True
 
-    @property
-    def nearly_done(self) -> bool:
-        """Whether a few steps, and no more, have arrived and are not yet committed."""
-        return 0 < self._offered - self._answered <= _SMALL_BYTES
+    def has_news(self, for_new_state: bool) -> bool:
+        """Whether a query should wait for a small message that has arrived and is not yet committed.
 
-    def finish_the_few(self) -> None:
-        """Wait for those. A query is then fresher, and its asker has no need to poll."""
-        if self.nearly_done:
-            with self._changed:
-                offered = self._offered
-                self._changed.wait_for(lambda: self._answered >= offered, 0.02)
+        Behind large ones, that is worth it only to a query that would otherwise find nothing.
+        """
+        waiting = self._offered - self._answered
+        return self._answered < self._latest_small and (waiting <= _SMALL_BYTES or for_new_state)
+
+    def await_news(self) -> None:
+        """A query is then fresher, and its asker has no need to poll."""
+        with self._changed:
+            latest = self._latest_small
+            self._changed.wait_for(lambda: self._answered >= latest, 0.02)
 
     def call(self, change: Callable[[], T]) -> Future[T]:
         """Run `change` on the intake's thread, and commit what it does to the ledger."""
@@ -168,7 +172,8 @@ class Intake:
                 self._journal.forget_producers(limits.RESEND_SECONDS)
 
     def _next_group(self) -> list[Delivery]:
-        group, size = [], 0
+        group: list[Delivery] = []
+        size = 0
         most = (
             0 if self._suspects else _PROMPT_COMMIT_BYTES if self._learning.is_in_demand() else _COMMIT_BYTES
         )

@@ -24,7 +24,7 @@ _WORKERS = ("online", "episodic", "batch")
 # Waking a worker costs as much as thousands of steps. So after some work it lets more gather, for
 # this long or until there are this many, unless a query is waiting.
 _GATHER_SECONDS = 0.02
-_GATHER_STEPS = 2**14
+_GATHER_STEPS = 2**15
 
 
 class Crew:
