@@ -9,6 +9,7 @@ from tdstream_schemas.batch import Keyed
 
 _WATCHED = 100_000
 _UNSEEN = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\u200b\ufeff]")  # colour codes and the like
+_WHOLE_FLOAT = re.compile(rf"({WHOLE.pattern})\.0")
 _NOTHING = {"None", "NA", "N/A", "n/a", "na", "-"}
 
 
@@ -35,6 +36,8 @@ class Lookalikes:
                 f"{show(one[:60])} and {show(other[:60])} differ only in case, spacing, punctuation or "
                 f"Unicode form, and are two {self._role}s{more}"
             )
+        if text := next(filter(_WHOLE_FLOAT.fullmatch, self._keys), None):
+            yield f"{text!r} is a string, so it is another {self._role} than the number {text[:-2]}"
         labels = [key for key in self._keys if not WHOLE.fullmatch(key)]
         if len(labels) == 1 and labels[0] in _NOTHING:
             yield f"{labels[0]!r} is read as the name of a {self._role}; for none, leave it empty"

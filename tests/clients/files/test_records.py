@@ -58,6 +58,11 @@ def test_strings_stay_strings_and_values_become_keys(save):
     ]
 
 
+def test_a_string_that_spells_a_whole_number_as_a_float_is_pointed_out(save):
+    rows, notes = read(save(LINES.replace("2.0", '"2.0"')))
+    assert rows[0][2] == "2.0" and "'2.0' is a string, so it is another state than the number 2" in notes
+
+
 def test_field_names_are_never_paths(save):
     path = save(json.dumps({"a/b~'\"$.*": "x", "r": 1, "done": 1}))
     assert steps(path, columns={"state": "a/b~'\"$.*"}) == [("x", 1, None, "terminated")]
