@@ -7,7 +7,7 @@ import numpy as np
 
 from tdstream.files.faults import Faults
 from tdstream.files.keys import Keys, read_keys
-from tdstream.files.numbers import read_flags, read_numbers
+from tdstream.files.numbers import Marks, read_flags, read_numbers
 from tdstream.files.options import Options
 from tdstream.files.pieces import KEY_ROLES, Piece
 from tdstream.files.rows import Mask, Rows
@@ -20,9 +20,12 @@ from tdstream_schemas.batch import MISSING, NEXT_RULE, REWARD_RULE, TERMINATED, 
 class Checked(NamedTuple):
     rows: Rows
     fault: str | None  # about the first bad row
+    marks: Marks  # those given, and those that the piece showed
 
 
-def check(piece: Piece, options: Options) -> Checked:
+def check(piece: Piece, options: Options, marks: Marks) -> Checked:
+    """`marks` are those that the pieces before this one showed."""
+    marks = dict.fromkeys(("reward", "time"), options.decimal) if options.decimal else dict(marks)
     table, roles = piece.load(), piece.columns.places.keys()
     problem = table["problem"]
     blank, broken = mask(problem == ""), mask(problem.is_not_null())
@@ -47,7 +50,7 @@ def check(piece: Piece, options: Options) -> Checked:
 
     reward = np.zeros(len(blank))
     if "reward" in roles:
-        numbers, empty = read_numbers(table["reward"], piece, options.decimal, faults)
+        numbers, empty = read_numbers(table["reward"], piece, marks, faults)
         usable = np.abs(numbers) <= limits.REWARD
         faults.add(empty & (not events), "reward", "is missing")
         faults.add(~usable & ~empty, "reward", REWARD_RULE)
@@ -63,13 +66,14 @@ def check(piece: Piece, options: Options) -> Checked:
         faults.add(next_state.missing & goes_on, "next_state", NEXT_RULE)
         faults.add(next_state.refused & goes_on, "next_state", next_state.cause)
         batch = replace(batch, next_state=_without_endings(next_state.column, state.column, ~goes_on))
-    time = read_times(table["time"], piece, options, faults) if "time" in roles else {}
+    time = read_times(table["time"], piece, options, marks, faults) if "time" in roles else {}
 
     kept = np.flatnonzero(~blank) if blank.any() else slice(None)
     stateless = broken | state.missing | state.refused
     time = {name: column[kept] for name, column in time.items()}
     batch = batch.rows(kept) if blank.any() else batch
-    return Checked(Rows(batch, faults.rows[kept], stateless[kept], unplaced[kept], time), faults.message)
+    rows = Rows(batch, faults.rows[kept], stateless[kept], unplaced[kept], time)
+    return Checked(rows, faults.message, marks)
 
 
 def _with_missing(keys: Keys) -> Keyed | None:

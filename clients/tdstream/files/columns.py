@@ -47,6 +47,8 @@ _NAMES = {
 }
 ROLES = tuple(_NAMES)
 _GROUPS = {role: [frozenset(group.split()) for group in groups] for role, groups in _NAMES.items()}
+_LAST_RESORT = frozenset({"step", "stepname", "status"})  # for the event
+_USUAL = _LAST_RESORT.union(*(group for groups in _GROUPS.values() for group in groups))
 _SYNONYMS = {"session": "episode", "case": "episode", "event": "state", "activity": "state", "step": "time"}
 
 
@@ -73,6 +75,10 @@ def recognised(names: Sequence[str], chosen: Mapping[str, str]) -> int:
     spellings = frozenset().union(*map(_spellings, names))
     usual = sum(any(group & spellings for group in groups) for groups in _GROUPS.values())
     return usual + sum(bool(_spellings(name) & spellings) for name in chosen.values() if name)
+
+
+def may_have_role(name: str, chosen: Mapping[str, str]) -> bool:
+    return bool(_spellings(name) & _USUAL) or _plain(name) in map(_plain, chosen.values())
 
 
 def map_columns(names: Sequence[str], chosen: Mapping[str, str]) -> Columns:
@@ -112,7 +118,7 @@ def _event_by_another_name(names: Sequence[str], places: dict[str, int]) -> None
         if "action" in places:
             places["state"] = places.pop("action")
         else:
-            _take(names, places, "state", [frozenset({"step", "stepname", "status"})])
+            _take(names, places, "state", [_LAST_RESORT])
 
 
 def _take(names: Sequence[str], places: dict[str, int], role: str, groups: Sequence[frozenset[str]]) -> None:

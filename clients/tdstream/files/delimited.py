@@ -19,6 +19,7 @@ from tdstream_schemas.errors import BadInput
 
 _DELIMITERS = ",;\t| "
 _TITLE_LINES = 50
+_SAMPLE = 50_000  # characters at each end of a line, which tell whether it is the header
 _QUOTED_LINES = 1000  # in one cell
 
 
@@ -40,7 +41,7 @@ def delimited_pieces(
 def _header(lines: list[str], options: Options) -> tuple[int, str, list[str]]:
     """The number, delimiter and fields of the line that names the most roles."""
     readings = [
-        (number, delimiter, next(csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)))
+        (number, delimiter, _fields(line[:_SAMPLE] + line[_SAMPLE:][-_SAMPLE:], delimiter))
         for number, line in enumerate(lines, 1)
         for delimiter in _DELIMITERS
         # Spaces separate the words of a title too, so they count only where nothing else does.
@@ -53,10 +54,18 @@ def _header(lines: list[str], options: Options) -> tuple[int, str, list[str]]:
 
     if not readings:
         raise BadInput(f"has no header in its first {_TITLE_LINES} lines")
-    number, delimiter, names = max(readings, key=merit)
+    number, delimiter, _ = max(readings, key=merit)
+    try:
+        names = _fields(lines[number - 1], delimiter)
+    except csv.Error as error:
+        raise BadInput(f"line {number} can't be the header ({error})") from None
     if delimiter == " " and names[0] == "#":  # as numpy.savetxt writes
         del names[0]
     return number, delimiter, names
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
 def _count(data: bytes, character: str) -> int:

@@ -12,6 +12,7 @@ from tdstream.files import pieces
 from tdstream.files.checking import check
 from tdstream.files.deliveries import set_apart, sized
 from tdstream.files.endings import Endings
+from tdstream.files.numbers import Marks
 from tdstream.files.options import Options
 from tdstream.files.records import Records
 from tdstream.files.rows import Rows
@@ -35,6 +36,7 @@ class Live:
         """Feed until the input ends. Returns the rows added, already there and skipped."""
         self._label = f"input-{uuid.uuid4().hex[:16]}"
         self._mapping = ""
+        self._marks: Marks = {}
         self._added = self._skipped = 0
         records = Records(self.options)
         try:
@@ -53,7 +55,7 @@ class Live:
             piece = records.piece(text, 0, may_be_ending=not self._expects_events())
         except BadInput as error:
             raise BadInput(f"standard input must be JSON Lines: {error}. {self._so_far()}") from None
-        rows, fault = check(piece, self.options)
+        rows, fault, self._marks = check(piece, self.options, self._marks)
         if str(piece.columns) != self._mapping:
             if not self._mapping:
                 self._configure(events=piece.columns.shape == "events")

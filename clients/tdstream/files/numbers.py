@@ -16,18 +16,33 @@ _TRUE = ["true", "t", "yes", "y", "1,0", "wahr", "vrai", "verdadero"]
 _FALSE = ["false", "f", "no", "n", "0,0", "falsch", "faux", "falso"]
 _EMPTY = -1
 
+Marks = dict[str, str]  # by role, the decimal mark of each column that has shown one
+
 
 def read_numbers(
-    cells: pl.Series, piece: Piece, decimal: str | None, faults: Faults
+    cells: pl.Series, piece: Piece, marks: Marks, faults: Faults
 ) -> tuple[NDArray[np.float64], Mask]:
-    """The column's numbers, NaN where it has none, and which cells are empty."""
-    empty = mask(cells.is_null())
+    """The column's numbers, NaN where it has none, and which cells are empty. Adds its mark to `marks`."""
     if cells.dtype != pl.String:
-        return floats(cells), empty
-    numbers = floats(cells) if decimal == "." or (decimal is None and not piece.semicolons) else None
+        return floats(cells), mask(cells.is_null())
+    numbers, empty, decimal = _from_text(cells, piece.semicolons, marks.get(cells.name), faults)
+    if cells.name not in marks and not np.isnan(numbers[_marked(cells)]).all():
+        marks[cells.name] = decimal
+    return numbers, empty
+
+
+def _marked(cells: pl.Series) -> Mask:
+    return mask(cells.str.contains_any([",", "."]))
+
+
+def _from_text(
+    cells: pl.Series, semicolons: bool, decimal: str | None, faults: Faults
+) -> tuple[NDArray[np.float64], Mask, str]:
+    empty = mask(cells.is_null())
+    numbers = floats(cells) if decimal == "." or (decimal is None and not semicolons) else None
     if numbers is not None and (empty | ~np.isnan(numbers)).all():
-        return numbers, empty
-    decimal = decimal or _decimal_mark(cells, piece.semicolons, faults)
+        return numbers, empty, "."
+    decimal = decimal or _decimal_mark(cells, semicolons, faults)
     if decimal == ",":
         numbers = floats(cells.str.replace(",", ".", literal=True))
         numbers = np.where(mask(cells.str.contains(".", literal=True)), np.nan, numbers)
@@ -42,12 +57,12 @@ def read_numbers(
             mask(rest.str.strip_chars() == ""),
         )
         faults.add(misfits, cells.name, f"doesn't use the column's decimal mark, {decimal!r}")
-    return numbers, empty
+    return numbers, empty, decimal
 
 
 def _decimal_mark(cells: pl.Series, semicolons: bool, faults: Faults) -> str:
     """That of the first cell that reads in only one way."""
-    marked = np.flatnonzero(mask(cells.str.contains_any([",", "."])))
+    marked = np.flatnonzero(_marked(cells))
     for rows in (marked[:100], marked):
         by_point, by_comma = _readings(cells.gather(rows))
         if (telling := np.isnan(by_point) != np.isnan(by_comma)).any():

@@ -14,13 +14,14 @@ import polars as pl
 from msgspec.structs import astuple
 
 from tdstream.files import pieces
-from tdstream.files.columns import Columns, map_columns
+from tdstream.files.columns import Columns, map_columns, may_have_role
 from tdstream.files.options import Options
 from tdstream.files.pieces import KEY_ROLES, Piece
 from tdstream_schemas.errors import BadInput
 
 _RECORDS = 50_000
 _RUN = 1000  # lines, whose objects then stay in the processor's cache
+_NAMES = 64  # past these, only names that may have a role are kept
 _BETWEEN = re.compile(r"[\s,]*")
 _DECODER = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
@@ -37,7 +38,7 @@ class Records:
 
     def __init__(self, options: Options, unit: str = "line") -> None:
         self._options, self._unit = options, unit
-        self._names: dict[str, None] = {}
+        self._names: dict[str, bool] = {}  # and whether each may have a role
         self._lines = 0
 
     def piece(self, text: str, share: float, may_be_ending: bool = False) -> Piece:
@@ -67,14 +68,20 @@ class Records:
         ):  # unless a line is odd, or has a new name
             names = tuple(self._names)
             values: list[Any] = reduce(iadd, map(astuple, map(_decoder(names).decode, lines)), [])
-            fields = {name: b"\n".join(values[place :: len(names)]) for place, name in enumerate(names)}
+            fields = {
+                name: b"\n".join(values[place :: len(names)])
+                for place, name in enumerate(names)
+                if self._names[name]
+            }
             return _Run(fields, [None] * len(lines))
         records, problems = _records(lines)
-        found = dict.fromkeys(itertools.chain.from_iterable(records))
-        self._names.update(found)
-        return _Run(
-            {name: b"\n".join([record.get(name, b"null") for record in records]) for name in found}, problems
-        )
+        fields = {}
+        for name in dict.fromkeys(itertools.chain.from_iterable(records)):
+            if wanted := may_have_role(name, self._options.columns):
+                fields[name] = b"\n".join([record.get(name, b"null") for record in records])
+            if wanted or len(self._names) < _NAMES:
+                self._names[name] = wanted
+        return _Run(fields, problems)
 
 
 @lru_cache(1)

@@ -21,6 +21,7 @@ from tdstream.files.checking import Checked, check
 from tdstream.files.columns import Columns, Shape
 from tdstream.files.delimited import delimited_pieces
 from tdstream.files.faults import cause
+from tdstream.files.numbers import Marks
 from tdstream.files.options import FilePath, Options, Progress
 from tdstream.files.parquet import exported_settings, parquet_pieces
 from tdstream.files.pieces import Piece
@@ -51,6 +52,7 @@ class Source:
         self.skipped = 0
         self.first_fault: str | None = None
         self._options, self._scratch = options, scratch
+        self._marks: Marks = {}
 
     def rows(self, progress: Progress) -> Iterator[Rows]:
         """The file's rows in order; at least one, or an error."""
@@ -69,14 +71,19 @@ class Source:
         waiting: deque[tuple[Piece, Future[Checked]]] = deque()
         with ThreadPoolExecutor(_READERS) as pool:
             for piece in self._pieces():
-                waiting.append((piece, pool.submit(check, piece, self._options)))
+                waiting.append((piece, pool.submit(check, piece, self._options, self._marks)))
                 if len(waiting) > _READERS:
                     yield self._accepted(*waiting.popleft())
             while waiting:
                 yield self._accepted(*waiting.popleft())
 
     def _accepted(self, piece: Piece, checking: Future[Checked]) -> tuple[Rows, float]:
-        rows, fault = checking.result()
+        # The piece may have been checked before an earlier one showed a column's decimal mark.
+        stands = not checking.exception() and all(
+            self._marks.get(role, mark) == mark for role, mark in checking.result().marks.items()
+        )
+        rows, fault, marks = checking.result() if stands else check(piece, self._options, self._marks)
+        self._marks = self._marks | marks
         timed = "time" in piece.columns.places
         if self.columns and (piece.columns.shape, timed) != (self.shape, "time" in self.columns.places):
             raise BadInput(f"begins as {self.columns}, but goes on as {piece.columns}")

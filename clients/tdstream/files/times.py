@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from tdstream.files.faults import Faults, cause
-from tdstream.files.numbers import read_numbers
+from tdstream.files.numbers import Marks, read_numbers
 from tdstream.files.options import Options
 from tdstream.files.pieces import Piece
 from tdstream.files.rows import Mask
@@ -51,7 +51,9 @@ _NAMED = [
 _DAY_FIRST, _MONTH_FIRST = ["%d %m %y", "%d %m %Y"], ["%m %d %y", "%m %d %Y"]
 
 
-def read_times(cells: pl.Series, piece: Piece, options: Options, faults: Faults) -> dict[str, NDArray[Any]]:
+def read_times(
+    cells: pl.Series, piece: Piece, options: Options, marks: Marks, faults: Faults
+) -> dict[str, NDArray[Any]]:
     """Each row's `time`, its `form`, and two corrections.
 
     `fine` is what a float can't hold of a count of nanoseconds. `swap` is the days to add to a date such
@@ -65,7 +67,7 @@ def read_times(cells: pl.Series, piece: Piece, options: Options, faults: Faults)
     elif options.time_format and cells.dtype == pl.String:
         time = _formatted(cells.str.strip_chars(), options.time_format)
     elif cells.dtype != pl.String or _holds_numbers(cells):
-        time, form = read_numbers(cells, piece, options.decimal, faults)[0], np.array(Form.NUMBER)
+        time, form = read_numbers(cells, piece, marks, faults)[0], np.array(Form.NUMBER)
         if (np.abs(time) >= 2**53).any():
             whole = (cells.str.strip_chars() if cells.dtype == pl.String else cells).cast(
                 pl.Int64, strict=False

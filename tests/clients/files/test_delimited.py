@@ -119,3 +119,11 @@ def test_states_that_look_alike_stay_apart_and_are_pointed_out(save):
     rows, notes = read(save(HEADER + "cart,1,,true\nCart.,1,,true\ne\u0301,1,,true\n\u00e9,1,,true\n"))
     assert [row[0] for row in rows] == ["cart", "Cart.", "é", "é"]
     assert "'Cart.' and 'cart' differ only in" in notes
+
+
+def test_a_header_may_name_every_pixel_of_an_image(save):
+    pixels = [f"pixel_{number}" for number in range(12_000)]
+    text = ",".join([*pixels, "s,r,s_next\n"]) + "0," * len(pixels) + "a,2,\n"
+    assert steps(save(text)) == [("a", 2, None, "terminated")]
+    with pytest.raises(BadInput, match="line 1 can't be the header"):
+        steps(save("x" * 200_000))

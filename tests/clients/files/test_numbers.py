@@ -32,6 +32,16 @@ def test_a_number_that_reads_two_ways_needs_the_decimal_mark(save, cell, delimit
     assert steps(path, decimal=",")[1][1] == {1234: 1.234, 1.234: 1234}[by_point]
 
 
+@pytest.mark.parametrize("delimiter", ["\t", ";"])
+def test_a_decimal_mark_holds_to_the_end_of_a_large_file(save, small_pieces, delimiter):
+    for between in (5, 50):
+        cells = ["0,5", *["7"] * between, "1.234", *["7"] * between, "1,234"]
+        rewards = [row[1] for row in steps(save(table(*cells, delimiter=delimiter)))]
+        assert [reward for reward in rewards if reward != 7] == [0.5, 1234, 1.234]
+        with pytest.raises(BadInput, match="'0,5' doesn't use the column's decimal mark"):
+            steps(save(table("1.5", *["7"] * between, "0,5", delimiter=delimiter)))
+
+
 def test_a_column_with_both_decimal_marks_is_refused(save):
     with pytest.raises(BadInput, match=r"line 3.*'1\.5' doesn't use the column's decimal mark"):
         steps(save(table("0,5", "1.5")))

@@ -63,6 +63,13 @@ def test_a_string_that_spells_a_whole_number_as_a_float_is_pointed_out(save):
     assert rows[0][2] == "2.0" and "'2.0' is a string, so it is another state than the number 2" in notes
 
 
+def test_a_role_may_first_appear_after_thousands_of_other_names(save):
+    records = [{"s": 1, "r": 0, "s_next": 1, f"tag{number}": 1} for number in range(3000)]
+    records.append({"s": 1, "r": 0, "s_next": 1, "Timeouts": True, "who": "x"})
+    path = save("\n".join(map(json.dumps, records)))
+    assert [row[3] for row in steps(path, columns={"agent": "who"})[-2:]] == ["", "truncated"]
+
+
 def test_field_names_are_never_paths(save):
     path = save(json.dumps({"a/b~'\"$.*": "x", "r": 1, "done": 1}))
     assert steps(path, columns={"state": "a/b~'\"$.*"}) == [("x", 1, None, "terminated")]
