@@ -30,6 +30,7 @@ def back_up(data: Path, target: Path, names: list[str] | None = None) -> dict[st
         raise Conflict(f"{target} exists already; name a new folder")
     partial = target.with_name(f"{target.name}.partial")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         with building(target, partial):
             outcomes = {
                 name: _copy_stream(data / name, partial / name) for name in dict.fromkeys(names or found)
@@ -37,7 +38,7 @@ def back_up(data: Path, target: Path, names: list[str] | None = None) -> dict[st
             if not names and (data / SERVICE_ID).exists():  # a broker keeps the service's queue under its id
                 shutil.copyfile(data / SERVICE_ID, partial / SERVICE_ID)
     except OSError as error:
-        raise Unavailable(f"can't write to {error.filename or target}: {error.strerror}") from None
+        raise Unavailable(f"can't back up: {error.filename or target}: {error.strerror}") from None
     return outcomes
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tdstream_service.stream import Stream
 
 PATIENCE = 1.0  # seconds that a query gives a learner to catch up
-_UNSEEN = np.iinfo(np.int32).max  # the id of a state that the stream has never met
+UNSEEN = np.iinfo(np.int32).max  # the id of a state that the stream has never met
 _DIGITS = re.compile(r"\d+")
 
 Json = dict[str, Any]
@@ -35,11 +35,11 @@ def find_state(stream: "Stream", text: str) -> tuple[str, int]:
     try:
         key = cell_key(text)
     except BadInput:  # it spells no value, so it is only text
-        return text, _UNSEEN
+        return text, UNSEEN
     if key not in ids and (bins := stream.settings.bins) and (observation := _numbers(key)) is not None:
         key = bin_key(observation, bins)
-        return key, ids.get(key, _UNSEEN)
-    return (key, ids[key]) if key in ids else (text, _UNSEEN)
+        return key, ids.get(key, UNSEEN)
+    return (key, ids[key]) if key in ids else (text, UNSEEN)
 
 
 def _numbers(key: str) -> list[float] | None:
@@ -150,7 +150,7 @@ def _listed(stream: "Stream", roster: Roster, query: Query, primary: str) -> tup
         first = None if query.after is not None else skip + query.limit
         ids = ids[_smallest(-ranks if query.descending else ranks, first)]
     if query.after is not None:
-        place = np.flatnonzero(ids == stream.states.ids.get(query.after, _UNSEEN))
+        place = np.flatnonzero(ids == stream.states.ids.get(query.after, UNSEEN))
         if not len(place):
             raise BadInput(f"after: {query.after!r:.80} is not among the states; pass the `next` of a reply")
         skip += int(place[0]) + 1

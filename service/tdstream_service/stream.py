@@ -17,7 +17,7 @@ from tdstream_service.intake.key_table import KeyTable
 from tdstream_service.intake.ledger import Committed, Ledger
 from tdstream_service.learners.steps import ENDS, NONE, Ids
 from tdstream_service.notices import MarkovCheck, notices
-from tdstream_service.queries import KeyOrder, learner_named, window
+from tdstream_service.queries import UNSEEN, KeyOrder, find_state, learner_named, window
 from tdstream_service.storage.checkpoints import Checkpoints
 from tdstream_service.storage.database import Damaged
 from tdstream_service.storage.journal import Journal
@@ -107,7 +107,7 @@ class Stream:
         )
 
     def has_news(self, state: str) -> bool:
-        return self.intake.has_news(for_new_state=state not in self.states.ids)
+        return self.intake.has_news(lambda: find_state(self, state)[1] == UNSEEN)
 
     def is_current(self, follower: Follower[Any], state: str) -> bool:
         """Whether a query of `follower` about `state` has nothing to wait for."""

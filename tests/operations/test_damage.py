@@ -127,3 +127,11 @@ def test_random_damage_gives_the_right_values_or_none(harmed, tmp_path, file):
                 assert (file == JOURNAL and stream.intake.trouble) or gap(table, right) < 1e-9, offset
             else:
                 assert file == JOURNAL, catalog.broken
+
+
+def test_a_data_folder_that_was_moved_away_is_not_made_again(tmp_path):
+    with contextlib.closing(Catalog(tmp_path / "data")) as catalog:
+        (tmp_path / "data").rename(tmp_path / "moved")
+        with pytest.raises(Unavailable, match="can't create"):
+            catalog.get("new", create=True)
+    assert not (tmp_path / "data").exists()

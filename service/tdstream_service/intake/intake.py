@@ -87,13 +87,13 @@ class Intake:
             self._changed.notify_all()
             return True
 
-    def has_news(self, for_new_state: bool) -> bool:
+    def has_news(self, is_for_new_state: Callable[[], bool]) -> bool:
         """Whether a query should wait for a small message that has arrived and is not yet committed.
 
         Behind large ones, that is worth it only to a query that would otherwise find nothing.
         """
         waiting = self._offered - self._answered
-        return self._answered < self._latest_small and (waiting <= _SMALL_BYTES or for_new_state)
+        return self._answered < self._latest_small and (waiting <= _SMALL_BYTES or is_for_new_state())
 
     def await_news(self) -> None:
         """A query is then fresher, and its asker has no need to poll."""

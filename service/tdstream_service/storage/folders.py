@@ -20,7 +20,7 @@ def sync_folder(folder: Path) -> None:
 @contextmanager
 def building(folder: Path, scratch: Path) -> Iterator[None]:
     """Make `scratch` for the block to fill. It then becomes `folder`, or is removed if the block fails."""
-    scratch.mkdir(parents=True)
+    scratch.mkdir()
     try:
         yield
         sync_folder(scratch)

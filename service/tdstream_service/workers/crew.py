@@ -140,12 +140,12 @@ class Crew:
                 return
             head = self._head
             mine = [follower for follower in self.roster.followers if follower.fold.worker == worker]
-            for follower in list(filter(self._agenda.is_urgent, mine)) or mine:
-                if follower.has_work(head):
-                    was_unsolved = follower.unsolved
-                    self._guarded(follower, follower.advance, self._journal, head)
-                    if follower.unsolved and (not was_unsolved or self._agenda.is_wanted(follower)):
-                        self._bells["solver"].set()
+            busy = [follower for follower in mine if follower.has_work(head)]
+            for follower in list(filter(self._agenda.is_urgent, busy)) or busy:
+                was_unsolved = follower.unsolved
+                self._guarded(follower, follower.advance, self._journal, head)
+                if follower.unsolved and (not was_unsolved or self._agenda.is_wanted(follower)):
+                    self._bells["solver"].set()
             if not any(follower.has_work(head) for follower in mine):
                 self._journal.release(min(follower.cursor for follower in self.roster.followers))
                 if head > rested_at:

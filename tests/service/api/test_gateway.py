@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 
 from tdstream import Client
+from tdstream_schemas.batch import TERMINATED, Batch, Keyed
+from tdstream_schemas.frames import Content, encode_body, frame
 from tdstream_service.server import Server
 from tests.programs import Mosquitto, eventually
 from tests.wire import Wire
@@ -77,3 +80,24 @@ def test_more_bare_messages_than_the_broker_keeps_in_flight_all_count(served, na
             f"tdstream/{name}/transitions", f'{{"s": {n}, "r": 0, "s_next": {n + 1}}}', qos=1
         )
     assert status_at(client, name, transitions=2500)["cuts"] == 0
+
+
+def test_frames_that_share_a_receipt_keep_their_notice_and_their_refusal(served, name):
+    wire, client = served
+    receipt = wire.listen(f"tdstream/{name}/receipts/p")
+    step = Batch(
+        Keyed(np.zeros(1, np.int64)),
+        np.ones(1),
+        np.full(1, TERMINATED, np.uint8),
+        Keyed(np.zeros(1, np.int64)),
+    )
+    bodies = [encode_body(Content(step, gamma=0.5 if seq == 20 else 1)) for seq in range(50)]
+    bodies[30] = b"not MessagePack"
+    for seq, body in enumerate(bodies):  # with `first`, no later receipt repeats the refusal
+        wire._client.publish(f"tdstream/{name}/frames/p", frame(body, seq, first=seq))
+    receipts = [receipt()]
+    while receipts[-1]["seq"] < 49:
+        receipts.append(receipt())
+    assert [each["seq"] for each in receipts if "notice" in each] == [20]
+    assert {refusal["seq"] for each in receipts for refusal in each["refused"]} == {30}
+    assert status_at(client, name, transitions=49)["rejected"] == 1
