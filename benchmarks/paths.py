@@ -18,6 +18,7 @@ from tdstream.sender import BATCH_ROWS
 from tdstream_schemas.packing import as_array
 
 BATCH = 100_000
+PROBE_PAUSE = 0.005  # a core that has slept is slower for a while
 _numbers = itertools.count()
 
 
@@ -180,7 +181,7 @@ def visible_seconds(service, times, load=None):
 
         once(-1)
         with loaded(service, stream, load):
-            return np.array(timings(once, times, pause=0.005))
+            return np.array(timings(once, times, pause=PROBE_PAUSE))
 
 
 def value_seconds(service, times, load=None):
@@ -193,7 +194,7 @@ def value_seconds(service, times, load=None):
             )
 
 
-def loaded_empty_seconds(service, empty, times):
-    """The empty route, in a process of its own, while the service takes in all it can."""
-    with new_stream(service) as (_, stream), loaded(service, stream, 0):
-        return np.array(empty.seconds(times, pause=0.002))
+def p99_beside(service, load, probes):
+    """Of a peer in a process of its own, while the service takes in `load`."""
+    with new_stream(service) as (_, stream), loaded(service, stream, load):
+        return np.quantile(probes(), 0.99)

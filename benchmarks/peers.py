@@ -1,6 +1,5 @@
 """The alternatives that tdstream is measured against, each given the same steps."""
 
-import statistics
 import subprocess
 import sys
 import time
@@ -109,12 +108,12 @@ class Redis(_Listener):
         work.check_td0({int(state): float(value) for state, value in self.client.hgetall("values").items()})
         return work.steps / took
 
-    def write_and_read_seconds(self, times):
+    def write_and_read_seconds(self, times, pause=0.0):
         def once(n):
             self.td0(["one"], [msgspec.json.encode([[n, 0, 1.0, 0, True]])])
             assert self.client.hget("one", n) is not None
 
-        return statistics.median(timings(once, times))
+        return timings(once, times, pause)
 
 
 class EmptyRoute(_Listener):

@@ -4,6 +4,7 @@ import argparse
 import statistics
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,12 @@ LIMITS = [
     ("JSON arrays over HTTP, thrown away unread", "Redis, batches of 1,000"),
     ("JSON arrays over HTTP, thrown away unread, four senders", "Redis, batches of 1,000"),
 ]
-LOADED_EMPTY = "the empty route beside a full load, p99"
+# (a peer, probed as tdstream is; the same peer in a tight loop on an idle machine)
+PROBED_ALIKE = [
+    ("the Redis write and read, with the probes' pauses, median", "a durable Redis write and read"),
+    ("the Redis write and read beside a half load, p99", "a durable Redis write and read"),
+    ("the empty route beside a full load, p99", "an empty FastAPI route"),
+]
 
 
 def measure(folder, broker, service, rounds):
@@ -54,6 +60,7 @@ def measure(folder, broker, service, rounds):
         "1,000 interleaved episodes": Workload(20_000_000, interleaved=1000),
     }
     with Service(folder / "embedded") as embedded, Redis(folder) as redis, EmptyRoute(folder) as empty:
+        redis_probes = partial(redis.write_and_read_seconds, 300, paths.PROBE_PAUSE)
         for _ in range(rounds):
             results = {
                 "the obvious implementation": obvious_rate(broker, folder, small),
@@ -71,7 +78,7 @@ def measure(folder, broker, service, rounds):
                 "JSON arrays of 1,000, HTTP": paths.http_json_rate(service, middle),
                 "JSON arrays of 1,000, HTTP, four senders": paths.http_json_rate(service, middle, senders=4),
                 "`simulate`": paths.simulate_rate(service, 20_000_000),
-                "a durable Redis write and read": redis.write_and_read_seconds(300),
+                "a durable Redis write and read": np.median(redis.write_and_read_seconds(300)),
                 "`send` until visible, idle, median": np.median(paths.visible_seconds(service, 300)),
                 "`send` until visible, half load, p99": np.quantile(
                     paths.visible_seconds(service, 300, full / 2), 0.99
@@ -79,7 +86,9 @@ def measure(folder, broker, service, rounds):
                 "an empty FastAPI route": np.median(empty.seconds(1000)),
                 "`Client.value`, idle, median": np.median(paths.value_seconds(service, 1000)),
                 "`Client.value`, full load, p99": np.quantile(paths.value_seconds(service, 300, 0), 0.99),
-                LOADED_EMPTY: np.quantile(paths.loaded_empty_seconds(service, empty, 300), 0.99),
+                PROBED_ALIKE[0][0]: np.median(redis_probes()),
+                PROBED_ALIKE[1][0]: paths.p99_beside(service, full / 2, redis_probes),
+                PROBED_ALIKE[2][0]: paths.p99_beside(service, 0, partial(empty.seconds, 300, 0.002)),
                 LIMITS[0][0]: paths.bare_loop_rate(service, middle),
                 LIMITS[1][0]: parse_only_rate(broker, folder, middle),
                 LIMITS[2][0]: paths.discarded_json_rate(empty, middle),
@@ -101,7 +110,7 @@ def _row(work, against, ours, theirs, target, is_delay=False):
     def times(number):
         return f"{float(f'{number:.3g}'):g}"
 
-    verdict = "a limit"
+    verdict = "none"
     if target is not None:
         met = ratio <= target if is_delay else ratio >= target
         verdict = f"{'≤' if is_delay else '≥'} {target:.3g}×{'' if met else ', **short**'}"
@@ -126,8 +135,8 @@ def main():
                 for row in RATES + DELAYS:
                     work, against, target = row
                     _row(work, against, found[work], found[against], target, is_delay=row in DELAYS)
-                for work, against in [*LIMITS, (LOADED_EMPTY, "an empty FastAPI route")]:
-                    _row(work, against, found[work], found[against], None, is_delay=work == LOADED_EMPTY)
+                for row in LIMITS + PROBED_ALIKE:
+                    _row(*row, found[row[0]], found[row[1]], None, is_delay=row in PROBED_ALIKE)
             if options.only in (None, "kernels"):
                 from benchmarks import kernels  # JAX's threads must not run beside the rows above
 
