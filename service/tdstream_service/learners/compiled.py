@@ -18,8 +18,12 @@ def in_place(function: F) -> F:
     return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
 
 
-def inlined(function: F) -> F:
+def inlined(function: F, **options: Any) -> F:
     """A piece of an `in_place` kernel's loop, which costs no call."""
-    return cast(
-        F, numba.njit(error_model="numpy", _nrt=False, forceinline=True, no_cpython_wrapper=True)(function)
-    )
+    options |= {"error_model": "numpy", "_nrt": False, "forceinline": True, "no_cpython_wrapper": True}
+    return cast(F, numba.njit(**options)(function))
+
+
+def fused(function: F) -> F:
+    """An `inlined` piece in which a·b + c may be one instruction, and so rounded once."""
+    return inlined(function, fastmath={"contract"})

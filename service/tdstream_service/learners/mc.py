@@ -40,7 +40,7 @@ def _learn(steps: Steps, table: Records, trails: Trails, gamma: float, alpha: fl
         if len(episode) == 0:
             return done
         for k in range(len(episode) - 1, -1, -1):
-            table[episode[k].state].first_visit = k
+            at(table, at(episode, k).state).first_visit = k
         for k in range(len(episode)):
             step = episode[k]
             row = at(table, step.state)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from tdstream_service.learners.compiled import inlined
+from tdstream_service.learners.compiled import fused, inlined
 from tdstream_service.learners.growth import Records
 
 # Kernels take `alpha` as one float, in which these stand for the named schedules.
@@ -21,7 +21,7 @@ def falling(pace: float, visits: int) -> float:
     return pace / (pace + (visits - 1))
 
 
-@inlined
+@fused
 def move(row: Records, target: float, bootstrap: float, alpha: float) -> None:
     """V(s) += α(target − V(s)), where `bootstrap` is the weight of estimates within `target`.
 
