@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 import typer
@@ -18,6 +21,13 @@ def evaluate(*arguments):
 def test_evaluate_gives_a_files_values_with_no_service():
     reply = json.loads(evaluate(INPUTS / "spreadsheet.csv", "--gamma", "1", "--format", "json").stdout)
     assert {row["state"]: row["estimates"]["mc"]["value"] for row in reply["values"]} == {"1": 2.5, "2": 2.25}
+
+
+def test_output_is_utf_8_whatever_the_systems_encoding(tmp_path):
+    (tmp_path / "log").write_text("s,r,s_next\n家,1,\n", encoding="utf-8")
+    program = [sys.executable, "-m", "tdstream_service", "evaluate", tmp_path / "log"]
+    printed = subprocess.check_output(program, env=os.environ | {"PYTHONIOENCODING": "cp1252"}).decode()
+    assert "γ = 0.99" in printed and "家" in printed
 
 
 def test_evaluate_takes_columns_and_rewards(tmp_path):
