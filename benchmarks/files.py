@@ -63,6 +63,7 @@ _CASES = {
     "dense.csv": (partial(_steps, dense=True), []),
     "dense-names.csv": (partial(_steps, dense=True, named=True), []),
     "events.csv": (_events, ["--goal", "page0"]),
+    "shuffled.csv": (lambda rows: _events(rows).sample(rows, shuffle=True, seed=0), ["--goal", "page0"]),
     "numbers.jsonl": (_steps, []),
 }
 _WRITERS = {

@@ -31,8 +31,12 @@ def check(piece: Piece, options: Options, marks: Marks) -> Checked:
     blank, broken = mask(problem == ""), mask(problem.is_not_null())
     faults = Faults(table, piece, blank)
     faults.add(broken, None, problem.item)
-    keys = {role: read_keys(table[role], piece.spelling) for role in KEY_ROLES if role in roles}
     events = piece.columns.shape == "events"
+    keys = {
+        role: read_keys(table[role], piece.spelling, events and role == "episode")
+        for role in KEY_ROLES
+        if role in roles
+    }
 
     state = keys["state"]
     faults.add(state.missing, "state", "is missing")

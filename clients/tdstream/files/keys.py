@@ -26,6 +26,7 @@ _NO_VALUE = frozenset({"", "nan", "NaN", "<NA>", "NULL", "null", "\\N", "#N/A"})
 _SPREADSHEET_ERROR = re.compile(r"#(REF!|VALUE!|DIV/0!|NUM!|NULL!|NAME\?|#{2,})")
 _ROUNDED = re.compile(r"[1-9]([.,][0-9]{1,5})?E\+(1[1-9]|[2-9][0-9])")
 _REFUSED = -2
+_SAMPLE = 20_000
 
 
 class Keys(NamedTuple):
@@ -37,13 +38,14 @@ class Keys(NamedTuple):
     cause: Callable[[int], str]  # why a row's cell was refused
 
 
-def read_keys(cells: pl.Series, spelling: Spelling) -> Keys:
+def read_keys(cells: pl.Series, spelling: Spelling, are_sessions: bool) -> Keys:
+    """Sessions are told apart by hashes, so their keys may repeat."""
     # A look at the first rows spares a column of names the whole attempt.
     if (
         _whole_numbers(cells.head(100), spelling) is None
         or (whole := _whole_numbers(cells, spelling)) is None
     ):
-        return _distinct_cells(cells, spelling)
+        return _distinct_cells(cells, spelling, are_sessions)
     numbers = whole.fill_null(0).to_numpy()
     return Keys(Keyed(numbers), mask(cells.is_null()), np.zeros(len(cells), np.bool_), str)
 
@@ -57,8 +59,11 @@ def _whole_numbers(cells: pl.Series, spelling: Spelling) -> pl.Series | None:
     return numbers if numbers.cast(kind, strict=False).equals(cells) else None
 
 
-def _distinct_cells(cells: pl.Series, spelling: Spelling) -> Keys:
-    place, different = distinct(cells)
+def _distinct_cells(cells: pl.Series, spelling: Spelling, are_sessions: bool) -> Keys:
+    if are_sessions and _are_shuffled(cells):
+        place, different = np.arange(len(cells), dtype=np.int32), cells
+    else:
+        place, different = distinct(cells)
     values, read = different.to_list(), _READERS[spelling]
     causes: dict[int, str] = {}
     if spelling != "json" and cells.dtype == pl.String and _are_plain(different):
@@ -79,6 +84,11 @@ def _distinct_cells(cells: pl.Series, spelling: Spelling) -> Keys:
     else:
         column = Keyed(np.maximum(codes, MISSING), keys)
     return Keys(column, codes == MISSING, codes == _REFUSED, lambda row: causes[place[row]])
+
+
+def _are_shuffled(cells: pl.Series) -> bool:
+    """Whether so few repeat that finding those would take longer than reading them all."""
+    return not cells.has_nulls() and cells.head(_SAMPLE).n_unique() > 0.95 * _SAMPLE
 
 
 def _are_plain(cells: pl.Series) -> bool:

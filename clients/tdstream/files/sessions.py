@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from tdstream.files.rows import Mask, Numbering, Rows, fingerprints, mixed
@@ -36,14 +37,19 @@ def _sortable(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
     return bits.view(np.uint64)
 
 
+def _sorted(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """NumPy's own sort takes three times as long on AMD's Zen 4, where its AVX-512 code is slow."""
+    return pl.Series(keys).sort().to_numpy()
+
+
 def _order(keys: NDArray[np.uint64]) -> NDArray[np.uint32]:
-    """A stable argsort. Sorting each half of a key with its place attached takes a third of NumPy's time."""
+    """A stable argsort. Sorting each half of a key with its place attached is quicker than NumPy's."""
     order = places = np.arange(len(keys), dtype=np.uint32)
     if (keys[1:] < keys[:-1]).any():
         for half in keys.astype("<u8", copy=False).view("<u4").reshape(-1, 2).T:
             packed = np.empty((len(keys), 2), "<u4")
             packed[:, 0], packed[:, 1] = places, half if order is places else half[order]
-            packed.view("<u8").reshape(-1).sort()
+            packed = _sorted(packed.view("<u8").reshape(-1)).view("<u4").reshape(-1, 2)
             order = packed[:, 0].copy() if order is places else order[packed[:, 0]]
     return order
 
@@ -142,10 +148,9 @@ class Sessions:
         keys = np.minimum.reduceat(ranks, starts).repeat(np.diff(starts, append=self._rows)).astype(np.uint64)
         keys <<= np.uint64(32)
         keys |= ranks
-        keys.sort()
-        order = by_time[keys.astype(np.uint32)]
-        keys >>= np.uint64(32)
-        return order, np.append(keys[1:] != keys[:-1], True)
+        rank, session = _sorted(keys).view("<u4").reshape(-1, 2).T
+        del keys, ranks
+        return by_time[rank], np.append(session[1:] != session[:-1], True)
 
     def _settled_times(self) -> NDArray[np.float64]:
         if len(self._timed) > 1:

@@ -149,3 +149,9 @@ def test_episodes_that_agents_number_for_themselves_stay_apart(save):
 def test_events_and_transitions_are_not_fed_together():
     with pytest.raises(BadInput, match="feed them apart"):
         read(INPUTS / "clicks.csv", INPUTS / "clean.csv")
+
+
+@pytest.mark.parametrize("label", ["u{}", " u {}", "{}.0"])
+def test_a_session_whose_events_lie_far_apart_is_still_one(save, label):
+    rows = [f"{label.format(n)},{time},{page}" for time, page in ((2, "b"), (1, "a")) for n in range(20_000)]
+    assert sessions(save("\n".join(["session,time,event", *rows]))) == ["a b"] * 20_000
