@@ -10,7 +10,8 @@ def main() -> None:
     from tdstream_service.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # on Windows, a pipe's own has no γ
+        # On Windows, a pipe's own encoding has no γ.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         app(prog_name="tdstream")
     except TdstreamError as error:

@@ -30,6 +30,15 @@ def test_output_is_utf_8_whatever_the_systems_encoding(tmp_path):
     assert "γ = 0.99" in printed and "家" in printed
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf_8_is_printed_as_it_is(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9")
+    path.write_text("s,r,s_next\na,1,\n")
+    program = [sys.executable, "-m", "tdstream_service", "evaluate", path.name]
+    printed = subprocess.check_output(program, cwd=tmp_path, env=os.environ | {"LC_ALL": "C.UTF-8"})
+    assert b"caf\xe9" in printed
+
+
 def test_evaluate_takes_columns_and_rewards(tmp_path):
     (tmp_path / "log").write_text("who,what\n1,a=b\n1,buy\n2,a=b\n")
     options = "--column", "session=who", "--column", "event=what", "--reward", "a=b=-1", "--reward", "buy=10"
