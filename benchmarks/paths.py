@@ -19,6 +19,7 @@ from tdstream_schemas.packing import as_array
 
 BATCH = 100_000
 PROBE_PAUSE = 0.005  # a core that has slept is slower for a while
+LOADED_QUERY_PAUSE = 0.002
 _numbers = itertools.count()
 
 
@@ -190,7 +191,9 @@ def value_seconds(service, times, load=None):
         client.query(stream, limit=1)
         with loaded(service, stream, load):
             return np.array(
-                timings(lambda n: client.value(stream, n), times, pause=0.002 * (load is not None))
+                timings(
+                    lambda n: client.value(stream, n), times, pause=LOADED_QUERY_PAUSE * (load is not None)
+                )
             )
 
 

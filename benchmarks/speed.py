@@ -61,6 +61,7 @@ def measure(folder, broker, service, rounds):
     }
     with Service(folder / "embedded") as embedded, Redis(folder) as redis, EmptyRoute(folder) as empty:
         redis_probes = partial(redis.write_and_read_seconds, 300, paths.PROBE_PAUSE)
+        empty_probes = partial(empty.seconds, 300, paths.LOADED_QUERY_PAUSE)
         for _ in range(rounds):
             results = {
                 "the obvious implementation": obvious_rate(broker, folder, small),
@@ -88,7 +89,7 @@ def measure(folder, broker, service, rounds):
                 "`Client.value`, full load, p99": np.quantile(paths.value_seconds(service, 300, 0), 0.99),
                 PROBED_ALIKE[0][0]: np.median(redis_probes()),
                 PROBED_ALIKE[1][0]: paths.p99_beside(service, full / 2, redis_probes),
-                PROBED_ALIKE[2][0]: paths.p99_beside(service, 0, partial(empty.seconds, 300, 0.002)),
+                PROBED_ALIKE[2][0]: paths.p99_beside(service, 0, empty_probes),
                 LIMITS[0][0]: paths.bare_loop_rate(service, middle),
                 LIMITS[1][0]: parse_only_rate(broker, folder, middle),
                 LIMITS[2][0]: paths.discarded_json_rate(empty, middle),

@@ -38,7 +38,8 @@ class Records:
 
     def __init__(self, options: Options, unit: str = "line") -> None:
         self._options, self._unit = options, unit
-        self._names: dict[str, bool] = {}  # and whether each may have a role
+        self._names: dict[str, None] = {}
+        self._may_have_role = lru_cache(2**12)(partial(may_have_role, chosen=options.columns))
         self._lines = 0
 
     def piece(self, text: str, share: float, may_be_ending: bool = False) -> Piece:
@@ -71,16 +72,16 @@ class Records:
             fields = {
                 name: b"\n".join(values[place :: len(names)])
                 for place, name in enumerate(names)
-                if self._names[name]
+                if self._may_have_role(name)
             }
             return _Run(fields, [None] * len(lines))
         records, problems = _records(lines)
         fields = {}
         for name in dict.fromkeys(itertools.chain.from_iterable(records)):
-            if wanted := may_have_role(name, self._options.columns):
+            if wanted := self._may_have_role(name):
                 fields[name] = b"\n".join([record.get(name, b"null") for record in records])
             if wanted or len(self._names) < _NAMES:
-                self._names[name] = wanted
+                self._names[name] = None
         return _Run(fields, problems)
 
 

@@ -1,8 +1,7 @@
-import numpy as np
 import pytest
 
 from tdstream import Client
-from tdstream_schemas.batch import TERMINATED, Batch, Keyed
+from tdstream_schemas.batch import make_batch
 from tdstream_schemas.frames import Content, encode_body, frame
 from tdstream_service.server import Server
 from tests.programs import Mosquitto, eventually
@@ -85,12 +84,7 @@ def test_more_bare_messages_than_the_broker_keeps_in_flight_all_count(served, na
 def test_frames_that_share_a_receipt_keep_their_notice_and_their_refusal(served, name):
     wire, client = served
     receipt = wire.listen(f"tdstream/{name}/receipts/p")
-    step = Batch(
-        Keyed(np.zeros(1, np.int64)),
-        np.ones(1),
-        np.full(1, TERMINATED, np.uint8),
-        Keyed(np.zeros(1, np.int64)),
-    )
+    step = make_batch([0], [1.0], [0], terminated=True)
     bodies = [encode_body(Content(step, gamma=0.5 if seq == 20 else 1)) for seq in range(50)]
     bodies[30] = b"not MessagePack"
     for seq, body in enumerate(bodies):  # with `first`, no later receipt repeats the refusal
